@@ -1,0 +1,45 @@
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# What every source file of the library compiles against.
+add_library(kops_internal INTERFACE)
+target_include_directories(kops_internal INTERFACE . "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(kops_internal INTERFACE kops_dlpack Threads::Threads)
+
+add_library(kops SHARED
+  api/kops.cpp
+  ops/add.cpp
+  ops/attention.cpp
+  ops/attention_indices.cpp
+  ops/call.cpp
+  ops/checks.cpp
+  ops/dispatch.cpp
+  ops/matmul.cpp
+  ops/overlap.cpp
+  ops/softmax.cpp
+  tune/measure.cpp
+  tune/plans.cpp
+  tune/policy.cpp
+  tune/store.cpp)
+add_library(kops::kops ALIAS kops)
+target_include_directories(kops PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(kops PUBLIC "$<BUILD_INTERFACE:kops_dlpack>" PRIVATE kops_internal)
+
+# nodelete: worker threads and graph callbacks may outlive a dlclose().
+set(version_script "${PROJECT_SOURCE_DIR}/cmake/kops.map")
+target_link_options(kops PRIVATE
+  "LINKER:--version-script=${version_script}" "LINKER:--no-undefined" "LINKER:-z,nodelete")
+set_target_properties(kops PROPERTIES
+  SOVERSION 1
+  LINKER_LANGUAGE CXX
+  LINK_DEPENDS "${version_script}"
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+add_subdirectory(cpu)
+if(KOPS_CUDA)
+  add_subdirectory(cuda)
+else()
+  target_sources(kops PRIVATE cuda/absent.cpp)
+endif()
