@@ -1,0 +1,1 @@
+"""Benchmarks of kops beside its peers. Run `python -m bench --help`."""

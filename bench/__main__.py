@@ -1,0 +1,108 @@
+"""Checks kops and times it beside its peers. A ratio above 1 means that kops is faster."""
+
+import argparse
+import json
+import os
+import platform
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from bench import peaks, suites
+from bench.case import Case
+from bench.measure import Settings
+from bench.report import SuiteReport
+from bench.worker import Worker
+
+DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="suite", help=f"{', '.join(suites.names())} (default: all)")
+    add("-k", "--filter", action="append", metavar="TEXT", help="only cases with TEXT in the name")
+    add("--device", choices=["cuda", "cpu"], help="default: cuda, if there is a GPU")
+    add("--dtype", choices=DTYPES, help="default: each suite's own on a GPU, f32 on the CPU")
+    add("--tune", choices=["on", "off"], default="on", help="default: on, into a temporary cache")
+    add("--all-peers", action="store_true", help="also time the optional peers")
+    add("--candidates", action="store_true", help="also time each kops candidate, forced")
+    add("--generic", action="store_true", help="as --candidates, with the slow generic kernels")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="for a case (default: 120)")
+    add("--json", type=Path, metavar="FILE", help="also write the results to FILE")
+    return parser
+
+
+def select_cases(arguments: argparse.Namespace, device: str) -> dict[str, list[Case]]:
+    """The cases to run, by suite. Raises ValueError when the arguments select nothing."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("--device cuda: torch finds no GPU")
+    texts = arguments.filter or [""]
+    selected = {}
+    for name in arguments.suites or suites.names():
+        if name not in suites.names():
+            raise ValueError(f"no suite is named {name!r}; there are {', '.join(suites.names())}")
+        cases = suites.load(name, device, DTYPES.get(arguments.dtype))
+        if matching := [case for case in cases if any(text in case.name() for text in texts)]:
+            selected[name] = matching
+    if not selected:
+        raise ValueError(f"no case has {' or '.join(map(repr, texts))} in its name")
+    return selected
+
+
+def describe_run(device: str, tune: str) -> dict[str, str]:
+    if device == "cuda":
+        name = torch.cuda.get_device_name()
+    else:
+        name = f"{platform.machine()} CPU with {torch.get_num_threads()} threads"
+    return {"device": name, "torch": str(torch.__version__), "tuning": tune}
+
+
+def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namespace) -> int:
+    """Measures and reports every case. Returns how many failed."""
+    description = describe_run(device, arguments.tune)
+    print(", ".join(f"{key}: {value}" for key, value in description.items()))
+    settings = Settings(
+        tune=arguments.tune == "on",
+        all_peers=arguments.all_peers,
+        candidates=arguments.candidates or arguments.generic,
+        generic=arguments.generic,
+    )
+    reports = [SuiteReport(name, peaks.PEAKS.get(description["device"])) for name in selected]
+    with closing(Worker(settings, arguments.timeout)) as worker:
+        for report in reports:
+            for case in selected[report.name]:
+                report.add(case, worker.measure(case))
+                sys.stdout.flush()
+                if arguments.json:
+                    results = {each.name: each.as_json() for each in reports if each.rows}
+                    text = json.dumps({**description, "suites": results}, indent=1)
+                    arguments.json.write_text(text + "\n")
+
+    print()
+    for report in reports:
+        report.print_summary()
+    return sum(report.failed_cases() for report in reports)
+
+
+def main() -> int:
+    parser = make_parser()
+    arguments = parser.parse_intermixed_args()
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"--json: there is no directory {arguments.json.parent}")
+    device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        selected = select_cases(arguments, device)
+    except ValueError as error:
+        parser.error(str(error))
+
+    with tempfile.TemporaryDirectory(prefix="kops-bench-") as cache:
+        os.environ["KOPS_CACHE_DIR"] = cache  # The worker inherits it.
+        return 1 if run(selected, device, arguments) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

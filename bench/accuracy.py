@@ -1,0 +1,53 @@
+"""Compares a result with an f64 reference, element by element."""
+
+from dataclasses import dataclass
+
+import torch
+
+# How many roundings of the accumulator, relative to the terms' magnitudes, a sum may lose.
+ACCUMULATOR_ROUNDINGS = 64
+
+
+@dataclass(frozen=True)
+class Expected:
+    """`result[index]` should equal `values`, apart from rounding."""
+
+    index: tuple[torch.Tensor, ...]
+    values: torch.Tensor
+    rounded: torch.Tensor
+    """For each value, the magnitude of what may be rounded to the result's type."""
+    summed: torch.Tensor
+    """For each value, the sum of its terms' magnitudes."""
+
+    def tolerance(self, dtype: torch.dtype) -> torch.Tensor:
+        stored = torch.finfo(dtype)
+        accumulator = torch.finfo(torch.promote_types(dtype, torch.float32))
+        storing = stored.eps * (self.rounded + stored.smallest_normal)
+        return storing + ACCUMULATOR_ROUNDINGS * accumulator.eps * self.summed
+
+    def mismatch(self, result: torch.Tensor) -> str | None:
+        """What is wrong with `result`, if anything. Outside the sample it need only be finite."""
+        not_finite = int(result.isfinite().logical_not().sum())
+        if not_finite:
+            return f"{not_finite} of {result.numel()} values are unwritten, NaN or infinite"
+
+        sample = result[self.index].double()
+        if sample.shape != self.values.shape:
+            return f"the sample has shape {list(sample.shape)}, not {list(self.values.shape)}"
+        excess = ((sample - self.values).abs() / self.tolerance(result.dtype)).flatten()
+        wrong = int((excess <= 1).logical_not().sum())
+        if not wrong:
+            return None
+        worst = int(excess.argmax())
+        got, want = float(sample.flatten()[worst]), float(self.values.flatten()[worst])
+        return (
+            f"{wrong} of {sample.numel()} sampled values are wrong, at worst {got:g} for {want:g}"
+        )
+
+
+def sample_indices(extent: int, count: int, device: str) -> torch.Tensor:
+    """At most `count` indices below `extent`: both ends, and the rest at random."""
+    if extent <= count:
+        return torch.arange(extent, device=device)
+    ends = torch.tensor([0, extent - 1], device=device)
+    return torch.cat([ends, torch.randint(extent, (count - 2,), device=device)])

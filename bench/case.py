@@ -1,0 +1,70 @@
+"""What a suite tells the harness about one piece of work."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+
+from bench.accuracy import Expected
+
+Inputs = tuple[torch.Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One way to do a case's work."""
+
+    name: str
+    run: Callable[..., torch.Tensor]
+    """Takes the case's inputs and returns the result."""
+    context: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Surrounds the calls, outside the timed region."""
+    yardstick: bool = False
+    """It only moves the same bytes, so its result is not checked."""
+    optional: bool = False
+    """Timed only under --all-peers."""
+
+
+@dataclass(frozen=True)
+class Case(ABC):
+    """One operation at one size. It holds no tensors until a worker process runs it."""
+
+    device: str
+    dtype: torch.dtype
+    in_summary: bool = field(default=True, kw_only=True)
+
+    @abstractmethod
+    def name(self) -> str: ...
+
+    def flops(self) -> int:
+        """The floating-point operations needed; zero for work that only memory limits."""
+        return 0
+
+    @abstractmethod
+    def bytes_moved(self) -> int:
+        """Each input read once and each output written once."""
+
+    @abstractmethod
+    def make_inputs(self) -> Inputs:
+        """Fresh random inputs, followed by the output if every contender can be given one."""
+
+    @abstractmethod
+    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+        """The kops function with its arguments, which the harness both runs and explains."""
+
+    @abstractmethod
+    def peers(self) -> list[Contender]:
+        """What kops is compared with. Ratios refer to the first."""
+
+    @abstractmethod
+    def expected(self, inputs: Inputs) -> Expected:
+        """A sample of the right result, in f64."""
+
+    def random(self, *shape: int) -> torch.Tensor:
+        return torch.randn(shape, device=self.device, dtype=self.dtype)
+
+    def empty(self, *shape: int) -> torch.Tensor:
+        return torch.empty(shape, device=self.device, dtype=self.dtype)

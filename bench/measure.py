@@ -1,0 +1,114 @@
+"""Checks and times one case."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+
+import kops
+from bench import timing
+from bench.case import Case, Contender, Inputs
+
+FALLBACK_KERNEL = "generic"
+
+
+@dataclass(frozen=True)
+class Settings:
+    tune: bool
+    all_peers: bool
+    candidates: bool
+    generic: bool
+
+
+@dataclass
+class Outcome:
+    """How one contender fared. A wrong result has both a time and a failure."""
+
+    name: str
+    seconds: float | None = None
+    failure: str | None = None
+
+    def fail(self, error: Exception) -> None:
+        """Keeps the first failure, since later ones tend to follow from it."""
+        first_line = str(error).strip().partition("\n")[0]
+        self.failure = self.failure or f"{type(error).__name__}: {first_line}"
+
+
+@dataclass
+class Row:
+    kops: Outcome = field(default_factory=lambda: Outcome("kops"))
+    kernel: str = ""
+    peers: list[Outcome] = field(default_factory=list)
+    candidates: list[Outcome] = field(default_factory=list)
+
+    def failures(self) -> list[Outcome]:
+        return [each for each in (self.kops, *self.peers, *self.candidates) if each.failure]
+
+    def ratio(self, outcome: Outcome) -> float | None:
+        """How many times faster `outcome` is than the first peer."""
+        peer_seconds = self.peers[0].seconds if self.peers else None
+        return peer_seconds / outcome.seconds if peer_seconds and outcome.seconds else None
+
+
+class Race:
+    """The contenders of one case, on the same inputs."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._input_sets = timing.make_input_sets(case)
+        self._expected = case.expected(self._input_sets[0])
+        self._entrants: list[tuple[Outcome, timing.Timer]] = []
+
+    @property
+    def inputs(self) -> Inputs:
+        return self._input_sets[0]
+
+    def enter(self, contender: Contender) -> Outcome:
+        """Warms the contender up and checks its result. `run` fills in its time."""
+        outcome = Outcome(contender.name)
+        try:
+            timer = timing.make_timer(self._case, contender, self._input_sets)
+            if not contender.yardstick:
+                outcome.failure = self._expected.mismatch(timer.fresh_result())
+            self._entrants.append((outcome, timer))
+        except Exception as error:  # One contender's fault must not hide the others' results.
+            outcome.fail(error)
+        return outcome
+
+    def run(self) -> None:
+        if not self._entrants:
+            return
+        medians = timing.median_seconds([timer for _, timer in self._entrants])
+        for (outcome, _), seconds in zip(self._entrants, medians, strict=True):
+            outcome.seconds = seconds
+
+
+def measure(case: Case, settings: Settings) -> Row:
+    row = Row()
+    try:
+        _fill_row(row, case, settings)
+    except Exception as error:  # The row keeps what was learnt before the fault.
+        row.kops.fail(error)
+    return row
+
+
+def _fill_row(row: Row, case: Case, settings: Settings) -> None:
+    def run_kops(*inputs: torch.Tensor) -> torch.Tensor:
+        return case.kops_call(inputs)()
+
+    race = Race(case)
+    peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
+    row.peers = [race.enter(peer) for peer in peers]
+
+    options = partial(kops.options, tune="on" if settings.tune else "off")
+    call = case.kops_call(race.inputs)
+    row.kops = race.enter(Contender("kops", run_kops, options))
+    with options():
+        report = kops.explain(call.func, *call.args, **call.keywords)
+    row.kernel = report.kernel
+
+    for name in report.candidates if settings.candidates else ():
+        if settings.generic or name.partition(":")[0] != FALLBACK_KERNEL:
+            forced = Contender(name, run_kops, partial(kops.options, kernel=name))
+            row.candidates.append(race.enter(forced))
+    race.run()

@@ -1,0 +1,109 @@
+"""Results as a table and as JSON."""
+
+import statistics
+from dataclasses import asdict, dataclass, field
+
+from bench import peaks
+from bench.case import Case
+from bench.measure import Outcome, Row
+
+NAME_WIDTH = 27
+
+
+@dataclass
+class SuiteReport:
+    """Prints each row as it arrives, so that a run cut short still shows what it measured."""
+
+    name: str
+    peak: peaks.Peak | None
+    rows: list[tuple[Case, Row]] = field(default_factory=list)
+
+    def add(self, case: Case, row: Row) -> None:
+        if not self.rows:
+            title = f"{self.name}, {_dtype_name(case)}"
+            print(
+                f"\n{title:<{NAME_WIDTH}} {'us':>8} {'ratio':>6} {'rate':>14} peak  peers; kernel"
+            )
+        self.rows.append((case, row))
+
+        name = case.name() + ("" if case.in_summary else " *")
+        peers = ", ".join(f"{peer.name} {_microseconds(peer)}" for peer in row.peers)
+        rate = _rate_columns(self._rate(case, row))
+        print(f"{_time_columns(name, row, row.kops)} {rate}  {peers}; {row.kernel}")
+        for candidate in row.candidates:
+            print(f"{_time_columns('', row, candidate)}  {candidate.name}")
+        for outcome in row.failures():
+            print(f"  FAILED {outcome.name}: {outcome.failure}")
+
+    def print_summary(self) -> None:
+        ratios = self._ratios()
+        parts = []
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            parts.append(f"mean {mean:.3f}x, minimum {min(ratios):.3f}x over {len(ratios)} cases")
+        if any(not case.in_summary for case, _ in self.rows):
+            parts.append("* left out")
+        if self.failed_cases():
+            parts.append(f"{self.failed_cases()} FAILED")
+        print(f"{self.name}: {'; '.join(parts)}")
+
+    def failed_cases(self) -> int:
+        return sum(bool(row.failures()) for _, row in self.rows)
+
+    def as_json(self) -> dict[str, object]:
+        ratios = self._ratios()
+        return {
+            "geometric_mean": statistics.geometric_mean(ratios) if ratios else None,
+            "minimum": min(ratios, default=None),
+            "cases": [self._row_as_json(case, row) for case, row in self.rows],
+        }
+
+    def _row_as_json(self, case: Case, row: Row) -> dict[str, object]:
+        rate = self._rate(case, row)
+        return {
+            "name": case.name(),
+            "dtype": _dtype_name(case),
+            "in_summary": case.in_summary,
+            "ratio": row.ratio(row.kops),
+            "rate": asdict(rate) if rate else None,
+            **asdict(row),
+        }
+
+    def _rate(self, case: Case, row: Row) -> peaks.Rate | None:
+        return peaks.rate(case, row.kops.seconds, self.peak) if row.kops.seconds else None
+
+    def _ratios(self) -> list[float]:
+        """The ratios that count: kops and its first peer were both right."""
+        return [
+            ratio
+            for case, row in self.rows
+            if (ratio := row.ratio(row.kops))
+            and case.in_summary
+            and not (row.kops.failure or row.peers[0].failure)
+        ]
+
+
+def _dtype_name(case: Case) -> str:
+    return str(case.dtype).removeprefix("torch.")
+
+
+def _microseconds(outcome: Outcome) -> str:
+    if outcome.seconds is None:
+        return "-"
+    microseconds = outcome.seconds * 1e6
+    decimals = 2 if microseconds < 10 else 1 if microseconds < 1000 else 0
+    return f"{microseconds:.{decimals}f}"
+
+
+def _time_columns(name: str, row: Row, outcome: Outcome) -> str:
+    ratio = row.ratio(outcome)
+    verdict = "FAILED" if outcome.failure else f"{ratio:.2f}x" if ratio else "-"
+    return f"{name:<{NAME_WIDTH}} {_microseconds(outcome):>8} {verdict:>6}"
+
+
+def _rate_columns(rate: peaks.Rate | None) -> str:
+    if rate is None:
+        return f"{'-':>14} {'-':>4}"
+    value = f"{rate.value:.0f}" if rate.value >= 100 else f"{rate.value:#.3g}"
+    share = "-" if rate.share_of_peak is None else f"{rate.share_of_peak:.0%}"
+    return f"{value:>6} {rate.unit:<7} {share:>4}"

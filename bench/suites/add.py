@@ -1,0 +1,47 @@
+"""Vector addition, from a size that launching limits to one that memory limits."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+import kops
+from bench.accuracy import Expected, sample_indices
+from bench.case import Case, Contender, Inputs
+
+DTYPE = torch.float16
+SIZES = {
+    "cuda": [2**14, 2**16, 2**18, 2**20, 2**22, 2**24, 2**26],
+    "cpu": [2**14, 2**18, 2**22],
+}
+
+
+@dataclass(frozen=True)
+class Add(Case):
+    size: int
+
+    def name(self) -> str:
+        return str(self.size)
+
+    def bytes_moved(self) -> int:
+        return 3 * self.size * self.dtype.itemsize
+
+    def make_inputs(self) -> Inputs:
+        return self.random(self.size), self.random(self.size), self.empty(self.size)
+
+    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+        x, y, out = inputs
+        return partial(kops.add, x, y, out=out)
+
+    def peers(self) -> list[Contender]:
+        return [Contender("torch", lambda x, y, out: torch.add(x, y, out=out))]
+
+    def expected(self, inputs: Inputs) -> Expected:
+        x, y, _ = inputs
+        index = sample_indices(self.size, 2**20, self.device)
+        sums = x[index].double() + y[index].double()
+        return Expected((index,), sums, rounded=sums.abs(), summed=sums.abs())
+
+
+def cases(device: str, dtype: torch.dtype) -> list[Case]:
+    return [Add(device, dtype, size) for size in SIZES[device]]

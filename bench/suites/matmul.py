@@ -1,0 +1,56 @@
+"""Square and skinny row-major products, at the shapes of Triton's performance regression test."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+import kops
+from bench.accuracy import Expected, sample_indices
+from bench.case import Case, Contender, Inputs
+
+DTYPE = torch.float16
+SHAPES = {
+    "cuda": [
+        *[(size, size, size) for size in (512, 1024, 2048, 4096, 8192)],
+        *[(rows, size, size) for rows in (16, 64) for size in (1024, 4096, 8192)],
+        *[(size, 64, size) for size in (1024, 4096, 8192)],
+    ],
+    "cpu": [(256, 256, 256), (16, 1024, 1024), (512, 64, 512)],
+}
+
+
+@dataclass(frozen=True)
+class Matmul(Case):
+    m: int
+    n: int
+    k: int
+
+    def name(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}"
+
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k
+
+    def bytes_moved(self) -> int:
+        return (self.m * self.k + self.k * self.n + self.m * self.n) * self.dtype.itemsize
+
+    def make_inputs(self) -> Inputs:
+        return self.random(self.m, self.k), self.random(self.k, self.n), self.empty(self.m, self.n)
+
+    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+        a, b, out = inputs
+        return partial(kops.matmul, a, b, out=out)
+
+    def peers(self) -> list[Contender]:
+        return [Contender("torch", lambda a, b, out: torch.matmul(a, b, out=out))]
+
+    def expected(self, inputs: Inputs) -> Expected:
+        rows = sample_indices(self.m, 256, self.device)
+        a, b = inputs[0][rows].double(), inputs[1].double()
+        product = a @ b
+        return Expected((rows,), product, rounded=product.abs(), summed=a.abs() @ b.abs())
+
+
+def cases(device: str, dtype: torch.dtype) -> list[Case]:
+    return [Matmul(device, dtype, *shape) for shape in SHAPES[device]]

@@ -1,0 +1,132 @@
+"""Times contenders in turn: graph replays on a GPU, the wall clock on the CPU."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+
+from bench.case import Case, Contender, Inputs
+
+L2_MULTIPLE = 3  # The cache does not evict in strict order, so merely exceeding it is not enough.
+GPU_SAMPLE_SECONDS = 2e-3  # Hides the few microseconds that launching a graph takes.
+CPU_SAMPLE_SECONDS = 20e-3
+SECONDS_PER_CONTENDER = 0.2
+MIN_ROUNDS = 6
+MAX_ROUNDS = 40
+
+Reading = Callable[[], float]
+"""Waits for a sample and returns its seconds per call."""
+
+
+class Timer(Protocol):
+    def sample(self) -> Reading:
+        """Starts one sample."""
+
+    def fresh_result(self) -> torch.Tensor:
+        """The result for the first input set, made as it is timed, in memory that held NaN."""
+
+
+class GraphTimer:
+    """Replays a CUDA graph that calls the contender on each input set in turn."""
+
+    def __init__(self, contender: Contender, input_sets: Sequence[Inputs]) -> None:
+        with contender.context():
+            # Tuning, compiling and loading happen here, outside the capture.
+            for inputs in input_sets[:2]:
+                contender.run(*inputs)
+            self._capture(contender, input_sets, passes=1)
+            seconds_per_call = min(self.sample()() for _ in range(2))
+            passes = math.ceil(GPU_SAMPLE_SECONDS / (seconds_per_call * len(input_sets)))
+            if passes > 1:
+                self._capture(contender, input_sets, passes)
+
+    def _capture(self, contender: Contender, input_sets: Sequence[Inputs], passes: int) -> None:
+        self._calls = passes * len(input_sets)
+        # Holding the results makes outputs that a contender allocates rotate like given ones.
+        self._results: dict[int, torch.Tensor] = {}
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=torch.cuda.current_stream()):
+            for call in range(self._calls):
+                slot = call % len(input_sets)
+                self._results[slot] = contender.run(*input_sets[slot])
+
+    def sample(self) -> Reading:
+        start = torch.cuda.Event(enable_timing=True)
+        end = torch.cuda.Event(enable_timing=True)
+        start.record()
+        self._graph.replay()
+        end.record()
+
+        def read() -> float:
+            end.synchronize()
+            milliseconds: float = start.elapsed_time(end)
+            return milliseconds / 1e3 / self._calls
+
+        return read
+
+    def fresh_result(self) -> torch.Tensor:
+        self._results[0].fill_(math.nan)
+        self._graph.replay()
+        return self._results[0]
+
+
+class WallTimer:
+    """Calls the contender in a loop on the first input set."""
+
+    def __init__(self, contender: Contender, input_sets: Sequence[Inputs]) -> None:
+        self._contender = contender
+        self._inputs = input_sets[0]
+        self._calls = 1
+        self._calls = math.ceil(CPU_SAMPLE_SECONDS / self.sample()())
+
+    def sample(self) -> Reading:
+        run, inputs = self._contender.run, self._inputs
+        with self._contender.context():
+            run(*inputs)  # Wakes this contender's threads while the last one's stop spinning.
+            start = time.perf_counter()
+            for _ in range(self._calls):
+                run(*inputs)
+            seconds = (time.perf_counter() - start) / self._calls
+        return lambda: seconds
+
+    def fresh_result(self) -> torch.Tensor:
+        with self._contender.context():
+            self._contender.run(*self._inputs).fill_(math.nan)
+            return self._contender.run(*self._inputs)
+
+
+def make_timer(case: Case, contender: Contender, input_sets: Sequence[Inputs]) -> Timer:
+    if case.device == "cuda":
+        return GraphTimer(contender, input_sets)
+    return WallTimer(contender, input_sets)
+
+
+def make_input_sets(case: Case) -> list[Inputs]:
+    """On a GPU, enough sets that each has left the L2 cache before its next turn."""
+    if case.device != "cuda":
+        return [case.make_inputs()]
+    l2_bytes = torch.cuda.get_device_properties(case.device).L2_cache_size
+    count = max(2, math.ceil(L2_MULTIPLE * l2_bytes / case.bytes_moved()))
+    return [case.make_inputs() for _ in range(count)]
+
+
+def median_seconds(timers: Sequence[Timer]) -> list[float]:
+    """Each timer's median. Their order flips each round, so that throttling hits all alike."""
+    start = time.perf_counter()
+    for timer in timers:
+        timer.sample()()
+    mean_sample_seconds = (time.perf_counter() - start) / len(timers)
+    rounds = round(SECONDS_PER_CONTENDER / mean_sample_seconds)
+    rounds = min(max(rounds, MIN_ROUNDS), MAX_ROUNDS)
+
+    # Samples are read only at the end, so a GPU never waits for the host between them.
+    readings: list[list[Reading]] = [[] for _ in timers]
+    order = list(range(len(timers)))
+    for _ in range(rounds):
+        for index in order:
+            readings[index].append(timers[index].sample())
+        order.reverse()
+    return [statistics.median(read() for read in samples) for samples in readings]

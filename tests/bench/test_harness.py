@@ -1,0 +1,113 @@
+"""The benchmark harness, on the CPU: it runs, and it notices what goes wrong."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import pytest
+import torch
+
+import kops
+from bench import peaks, suites
+from bench.case import Contender
+from bench.measure import Settings, measure
+from bench.report import SuiteReport
+from bench.suites.add import Add
+from bench.suites.matmul import Matmul
+from bench.worker import Worker
+
+SETTINGS = Settings(tune=False, all_peers=False, candidates=False, generic=False)
+SOUND = Add("cpu", torch.float32, 1000)
+
+
+class AddsTheWrongThing(Add):
+    def kops_call(self, inputs):
+        x, _, out = inputs
+        return partial(kops.add, x, x, out=out)
+
+
+@dataclass(frozen=True)
+class HasFaultyPeer(Add):
+    fault: object
+
+    def peers(self):
+        return [Contender("faulty", lambda x, y, out: self.fault() or out)]
+
+
+def bench(*arguments):
+    command = [sys.executable, "-m", "bench", "--device", "cpu", *arguments]
+    return subprocess.run(command, text=True, capture_output=True, check=False)
+
+
+def test_every_suite_runs_and_is_right(tmp_path):
+    done = bench("--generic", "--json", tmp_path / "results.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((tmp_path / "results.json").read_text())["suites"]
+    assert list(results) == suites.names()
+    for suite in results.values():
+        assert 0 < suite["minimum"] <= suite["geometric_mean"]
+        for case in suite["cases"]:
+            assert case["kernel"] in [candidate["name"] for candidate in case["candidates"]]
+
+
+@pytest.mark.parametrize("arguments", [["nonesuch"], ["add", "-k", "nonesuch"]])
+def test_an_empty_selection_is_an_error(arguments):
+    done = bench(*arguments)
+    assert done.returncode == 2
+    assert "'nonesuch'" in done.stderr
+
+
+@pytest.mark.parametrize("suite", suites.names())
+@pytest.mark.parametrize("error", [0.02, math.nan])
+def test_one_bad_element_is_noticed(suite, error):
+    case = suites.load(suite, "cpu", torch.float32)[0]
+    inputs = case.make_inputs()
+    expected, result = case.expected(inputs), case.kops_call(inputs)()
+    assert expected.mismatch(result) is None
+    result[(-1,) * result.ndim] += error * result.abs().max()
+    assert expected.mismatch(result) is not None
+
+
+def test_a_wrong_result_fails_and_is_left_out_of_the_mean():
+    case = AddsTheWrongThing("cpu", torch.float32, 1000)
+    row = measure(case, SETTINGS)
+    assert [outcome.name for outcome in row.failures()] == ["kops"]
+    report = SuiteReport("add", peak=None)
+    report.add(case, row)
+    assert report.failed_cases() == 1
+    assert report.as_json()["geometric_mean"] is None
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (list, "unwritten"),
+        (partial(int, "x"), "ValueError"),
+        (partial(os._exit, 7), "ended with status 7"),
+    ],
+)
+def test_a_fault_costs_one_row(fault, message):
+    with closing(Worker(SETTINGS, timeout=300)) as worker:
+        (failure,) = worker.measure(HasFaultyPeer("cpu", torch.float32, 1000, fault)).failures()
+        assert message in failure.failure
+        assert not worker.measure(SOUND).failures()
+
+
+def test_a_hang_is_cut_short():
+    hangs = HasFaultyPeer("cpu", torch.float32, 1000, partial(time.sleep, 3600))
+    with closing(Worker(SETTINGS, timeout=1)) as worker:
+        assert "no result within 1 s" in worker.measure(hangs).kops.failure
+
+
+def test_the_rate_is_that_of_the_nearer_limit():
+    h200 = peaks.PEAKS["NVIDIA H200"]
+    square = peaks.rate(Matmul("cuda", torch.float16, 1000, 1000, 1000), 4e-6, h200)
+    assert square == peaks.Rate(pytest.approx(500), "TFLOP/s", pytest.approx(500 / 989))
+    skinny = peaks.rate(Matmul("cuda", torch.float16, 1, 1000, 1000), 1e-6, h200)
+    assert skinny == peaks.Rate(pytest.approx(2004), "GB/s", pytest.approx(2004 / 4800))
