@@ -1,0 +1,121 @@
+# Short commands over CMake and pip. Each gets what it needs; docs/building.md describes them.
+
+PREFIX ?= /usr/local
+BUILD_ROOT ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+VENV ?= .venv
+CMAKE_ARGS ?=
+
+# The CUDA code is compiled wherever nvcc exists, except that `make run` also wants a GPU.
+HAVE_NVCC := $(if $(shell command -v $(or $(CUDACXX),nvcc)),ON,OFF)
+CUDA = $(HAVE_NVCC)
+run: CUDA = $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),$(HAVE_NVCC),OFF)
+ifeq ($(filter ON OFF,$(CUDA)),)
+$(error CUDA must be ON or OFF, not "$(CUDA)")
+endif
+
+# All commands share one build of the library for each value of CUDA.
+BUILD = $(abspath $(BUILD_ROOT))/$(if $(filter ON,$(CUDA)),cuda,cpu)
+DOWNLOADS := $(abspath $(BUILD_ROOT))/downloads
+BIN := $(abspath $(VENV))/bin
+ACTIVATIONS := $(DOWNLOADS)/gpt2_activations.npz
+WITH_KOPS = PYTHONPATH=$(BUILD)/python KOPS_BUILD_DIR=$(BUILD)
+
+# $(call tools,NAME): marks that PACKAGES_NAME, or else pyproject.toml's group NAME, is installed.
+tools = $(addprefix $(VENV)/.has-,$(1))
+PACKAGES_build := 'scikit-build-core>=0.11' 'swig>=4.5'
+PACKAGES_cmake := 'cmake>=3.25'
+
+CMAKE_VERSION := $(word 3,$(shell cmake --version 2>/dev/null))
+ifeq ($(shell printf '3.25\n$(CMAKE_VERSION)\n' | sort --version-sort | head -n 1),3.25)
+export CMAKE := cmake
+else
+export CMAKE := $(BIN)/cmake
+NEED_CMAKE := $(call tools,cmake)
+endif
+export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+# $(call configure,PARTS): turns these of TESTS, EXAMPLES and PYTHON on, and the others off.
+configure = $(CMAKE) -S . -B $(BUILD) -DKOPS_CUDA=$(CUDA) -DKOPS_DOWNLOAD_DIR=$(DOWNLOADS) \
+  $(foreach part,TESTS EXAMPLES PYTHON,-DKOPS_$(part)=$(if $(filter $(part),$(1)),ON,OFF)) \
+  $(if $(filter PYTHON,$(1)),-DPython_EXECUTABLE=$(BIN)/python -DSWIG_EXECUTABLE=$(BIN)/swig) \
+  -DCMAKE_INSTALL_LIBDIR=lib $(CMAKE_ARGS)
+
+# $(call build_wheel,DIRECTORY,CUDA)
+build_wheel = $(BIN)/pip wheel --no-deps --wheel-dir $(1) \
+  -C cmake.define.KOPS_CUDA=$(2) -C cmake.define.KOPS_DOWNLOAD_DIR=$(DOWNLOADS) .
+
+.PHONY: library all run test check lint format install wheel pack release-check clean
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+library: $(NEED_CMAKE)
+	$(call configure,)
+	$(CMAKE) --build $(BUILD)
+
+all: $(NEED_CMAKE) $(call tools,build)
+	$(call configure,TESTS EXAMPLES PYTHON)
+	$(CMAKE) --build $(BUILD)
+
+run: $(NEED_CMAKE)
+	$(call configure,EXAMPLES)
+	$(CMAKE) --build $(BUILD)
+	$(BUILD)/bin/transformer_block
+
+test: all $(call tools,test)
+	$(BUILD)/bin/kops_tests --gtest_brief=1
+	$(WITH_KOPS) $(BIN)/pytest tests/python -m "not check"
+
+check: all $(call tools,check) $(ACTIVATIONS)
+	$(WITH_KOPS) KOPS_GPT2_ACTIVATIONS=$(ACTIVATIONS) $(BIN)/pytest tests/python -m check
+	$(WITH_KOPS) $(BIN)/python -m pytest tests/bench
+	rm -rf $(BUILD_ROOT)/check-wheel
+	$(call build_wheel,$(BUILD_ROOT)/check-wheel,OFF)
+	KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/check-wheel $(BIN)/pytest tests/install
+
+lint: $(NEED_CMAKE) $(call tools,build lint)
+	$(call configure,TESTS EXAMPLES PYTHON)
+	scripts/clang-checks lint $(DOWNLOADS) $(BUILD) $(JOBS)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy bindings/python/kops bench examples
+
+format: $(call tools,lint)
+	scripts/clang-checks format $(DOWNLOADS)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: library
+	$(CMAKE) --install $(BUILD) --prefix "$(PREFIX)"
+
+wheel: $(VENV)/.ready
+	$(call build_wheel,dist,$(CUDA))
+
+pack: all $(ACTIVATIONS)
+	scripts/pack $(BUILD) $(BIN)/python $(ACTIVATIONS) dist/kops-pack.tar.gz
+
+release-check: all $(call tools,test)
+	rm -rf $(BUILD_ROOT)/release-wheel
+	$(call build_wheel,$(BUILD_ROOT)/release-wheel,ON)
+	KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/release-wheel $(BIN)/pytest tests/install
+	scripts/check-old-dlpack $(abspath $(BUILD_ROOT))/old-dlpack $(DOWNLOADS)
+	scripts/check-sanitizers $(abspath $(BUILD_ROOT))/sanitizers $(DOWNLOADS)
+
+clean:
+	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda check-wheel release-wheel old-dlpack sanitizers)
+	rm -rf $(DOWNLOADS) dist/kops-*
+
+$(VENV)/.ready:
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'pip>=25.1'
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml $(VENV)/.ready
+	$(BIN)/pip install --quiet $(or $(PACKAGES_$*),--group $*)
+	touch $@
+
+$(ACTIVATIONS): tests/python/save_gpt2_activations.py | $(call tools,check)
+	mkdir -p $(@D)
+	$(WITH_KOPS) $(BIN)/python $< $@

@@ -1,0 +1,41 @@
+# Install rules. Every path in the CMake package and in kops.pc is relative to the file that holds
+# it, so a prefix can be moved. Components: `runtime` is the library, `development` the rest.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/kops")
+set(pc_cflags "-I\${includedir}")
+
+# kops.h includes dlpack.h, so users need the directory that holds it too.
+get_target_property(dlpack_dir kops_dlpack INTERFACE_INCLUDE_DIRECTORIES)
+cmake_path(IS_PREFIX KOPS_DOWNLOAD_DIR "${dlpack_dir}" NORMALIZE dlpack_was_downloaded)
+if(dlpack_was_downloaded)
+  # A private directory cannot overwrite a packager's copy.
+  set(user_dlpack_dir "${CMAKE_INSTALL_INCLUDEDIR}/kops/third_party")
+  install(FILES "${dlpack_dir}/dlpack/dlpack.h" DESTINATION "${user_dlpack_dir}/dlpack"
+    COMPONENT development)
+  string(APPEND pc_cflags " -I\${includedir}/kops/third_party")
+elseif(NOT dlpack_dir IN_LIST CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES)
+  set(user_dlpack_dir "${dlpack_dir}")
+  string(APPEND pc_cflags " -I${dlpack_dir}")
+endif()
+
+install(TARGETS kops EXPORT kops-targets
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+  INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" ${user_dlpack_dir})
+install(FILES LICENSE TYPE DOC COMPONENT runtime)
+install(DIRECTORY include/kops TYPE INCLUDE COMPONENT development)
+
+install(EXPORT kops-targets NAMESPACE kops:: FILE kops-targets.cmake DESTINATION "${package_dir}"
+  COMPONENT development)
+write_basic_package_version_file(kops-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/kops-config.cmake "${PROJECT_BINARY_DIR}/kops-config-version.cmake"
+  DESTINATION "${package_dir}" COMPONENT development)
+
+file(RELATIVE_PATH pc_to_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+string(REGEX REPLACE "/$" "" pc_to_prefix "${pc_to_prefix}")
+file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(pkgconfig/kops.pc.in kops.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/kops.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig"
+  COMPONENT development)
