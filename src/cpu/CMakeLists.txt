@@ -1,0 +1,37 @@
+target_sources(kops PRIVATE
+  add/tiled.cpp
+  attention/flash.cpp
+  attention/tasks.cpp
+  device.cpp
+  host.cpp
+  matmul/blocked.cpp
+  matmul/blocks.cpp
+  matmul/few_rows.cpp
+  online_softmax.cpp
+  simd/select.cpp
+  softmax/online.cpp
+  thread_pool.cpp)
+
+# Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions.
+#
+# No -m flag is passed. Highway's target pragmas widen only the code inside its namespace and ours,
+# so an inline function shared with other files is baseline code whichever copy the linker keeps.
+function(kops_add_instruction_set isa)
+  add_library(kops_simd_${isa} OBJECT simd/table.cpp)
+  target_link_libraries(kops_simd_${isa} PRIVATE kops_internal kops_highway)
+  # Highway's debug assertions would need libhwy.
+  target_compile_definitions(kops_simd_${isa} PRIVATE
+    KOPS_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0 ${ARGN})
+  target_sources(kops PRIVATE $<TARGET_OBJECTS:kops_simd_${isa}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  kops_add_instruction_set(baseline HWY_BASELINE_TARGETS=HWY_SSE2)
+  kops_add_instruction_set(avx2 HWY_BASELINE_TARGETS=HWY_AVX2)
+  kops_add_instruction_set(avx512 HWY_BASELINE_TARGETS=HWY_AVX3)
+  target_compile_definitions(kops PRIVATE KOPS_X86_64)
+else()
+  # Register tiles are arrays of vectors, which need a fixed width of at least 128 bits.
+  kops_add_instruction_set(baseline
+    HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(HWY_ALL_SVE+HWY_RVV)")
+endif()

@@ -1,0 +1,14 @@
+// Every CPU kernel. device.cpp lists them in order of preference.
+#pragma once
+
+#include "core/kernel.hpp"
+
+namespace kops::cpu {
+
+extern const Kernel<MatmulProblem> kFewRowsMatmul;
+extern const Kernel<MatmulProblem> kBlockedMatmul;
+extern const Kernel<AddProblem> kTiledAdd;
+extern const Kernel<SoftmaxProblem> kOnlineSoftmax;
+extern const Kernel<AttentionProblem> kFlashAttention;
+
+}  // namespace kops::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/simd/primitives.hpp"
+
+namespace kops::cpu {
+
+/// The running maxima and sums of several softmaxes whose logits arrive a tile at a time, one
+/// softmax for each row or for each column. A NaN logit makes its sum NaN; with only -inf the sum
+/// stays zero.
+template <class T>
+class OnlineSoftmax {
+ public:
+  OnlineSoftmax(Per per, std::int64_t capacity, Scratch& scratch);
+
+  /// Starts `count` softmaxes afresh.
+  void reset(std::int64_t count);
+
+  /// Turns logits into weights exp(logit - shift), and adds those to the sums. Returns whether any
+  /// earlier weight has gone stale, and so must be multiplied by its entry of corrections().
+  bool absorb(Tile<T> logits);
+
+  /// Turns logits that were absorbed before into weights under the final shifts.
+  void weigh(Tile<T> logits) const;
+
+  /// The largest logit so far, or zero in place of -inf.
+  [[nodiscard]] T shift(std::int64_t index) const { return shifts_[index]; }
+  [[nodiscard]] double sum(std::int64_t index) const { return sums_[index]; }
+  [[nodiscard]] Operand<T> corrections() const { return spread(corrections_); }
+
+  /// An operand that gives each softmax's row or column its own value.
+  [[nodiscard]] Operand<T> spread(const T* values) const {
+    return per_ == Per::row ? Operand<T>::per_row(values) : Operand<T>::per_column(values);
+  }
+
+ private:
+  Per per_;
+  std::int64_t count_ = 0;
+  T *maxima_, *shifts_, *corrections_, *tile_sums_;
+  /// In double, since a softmax may span a million tiles.
+  double* sums_;
+};
+
+}  // namespace kops::cpu

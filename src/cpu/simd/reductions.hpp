@@ -1,0 +1,91 @@
+// The two passes of a softmax, along a tile's rows or down its columns.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "cpu/simd/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kops::cpu::KOPS_ISA {
+
+/// Raises `maximum` to the largest of `count` vectors that lie `step` elements apart.
+template <class T>
+HWY_INLINE Vector<T> maximum_of(Vector<T> maximum, const T* data, std::int64_t count,
+                                std::int64_t step) {
+  std::int64_t n = 0;
+  // Four at a time, so that the loop does not wait on its own result.
+  for (; n + 4 <= count; n += 4) {
+    const Vector<T> first = hn::Max(read(data + n * step), read(data + (n + 1) * step));
+    const Vector<T> second = hn::Max(read(data + (n + 2) * step), read(data + (n + 3) * step));
+    maximum = hn::Max(maximum, hn::Max(first, second));
+  }
+  for (; n < count; ++n) {
+    maximum = hn::Max(maximum, read(data + n * step));
+  }
+  return maximum;
+}
+
+/// Exponentiates `count` vectors that lie `step` elements apart, and returns their sum.
+template <class T>
+HWY_INLINE Vector<T> exponentiate_and_sum(Vector<T> shift, T* data, std::int64_t count,
+                                          std::int64_t step) {
+  // Summing in groups keeps a long run of small terms from being rounded away.
+  constexpr std::int64_t kGroup = 32;
+  Vector<T> total = splat(T{0});
+  for (std::int64_t begin = 0; begin < count; begin += kGroup) {
+    const std::int64_t end = std::min(begin + kGroup, count);
+    Vector<T> sum = splat(T{0});
+    for (std::int64_t n = begin; n < end; ++n) {
+      const Vector<T> weight = exp(hn::Sub(read(data + n * step), shift));
+      write(data + n * step, weight);
+      sum = hn::Add(sum, weight);
+    }
+    total = hn::Add(total, sum);
+  }
+  return total;
+}
+
+/// Sets a row's padding to -inf, which neither pass notices. Returns the row's count of vectors.
+template <class T>
+HWY_INLINE std::int64_t pad_row(T* row, std::int64_t length) {
+  if (const std::int64_t tail = length % kLanes<T>; tail != 0) {
+    T* last = row + length - tail;
+    write(last, hn::IfThenElse(hn::FirstN(Tag<T>(), tail), read(last), minus_infinity<T>()));
+  }
+  return ceil_div(length, kLanes<T>);
+}
+
+template <class T>
+void raise_maxima(Per per, Tile<T> tile, T* maxima) {
+  if (per == Per::column) {
+    for (std::int64_t j = 0; j < tile.cols; j += kLanes<T>) {
+      write(maxima + j, maximum_of(read(maxima + j), tile.data + j, tile.rows, tile.stride));
+    }
+    return;
+  }
+  for (std::int64_t i = 0; i < tile.rows; ++i) {
+    const std::int64_t count = pad_row(tile.row(i), tile.cols);
+    maxima[i] =
+        hn::ReduceMax(Tag<T>(), maximum_of(splat(maxima[i]), tile.row(i), count, kLanes<T>));
+  }
+}
+
+template <class T>
+void exponentiate(Per per, Tile<T> tile, const T* shifts, T* sums) {
+  if (per == Per::column) {
+    for (std::int64_t j = 0; j < tile.cols; j += kLanes<T>) {
+      write(sums + j,
+            exponentiate_and_sum(read(shifts + j), tile.data + j, tile.rows, tile.stride));
+    }
+    return;
+  }
+  for (std::int64_t i = 0; i < tile.rows; ++i) {
+    const std::int64_t count = pad_row(tile.row(i), tile.cols);
+    sums[i] = hn::ReduceSum(Tag<T>(),
+                            exponentiate_and_sum(splat(shifts[i]), tile.row(i), count, kLanes<T>));
+  }
+}
+
+}  // namespace kops::cpu::KOPS_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,43 @@
+// Compiled once for each instruction set, with KOPS_ISA as its name.
+#include <cstdint>
+
+#include "cpu/simd/elementwise.hpp"
+#include "cpu/simd/primitives.hpp"
+#include "cpu/simd/products.hpp"
+#include "cpu/simd/reductions.hpp"
+#include "cpu/simd/transfer.hpp"
+
+#define KOPS_QUOTE(text) #text
+#define KOPS_NAME_OF(macro) KOPS_QUOTE(macro)
+
+namespace kops::cpu::KOPS_ISA {
+namespace {
+
+template <class T>
+constexpr Products<T> kProducts{
+    .lanes = kLanes<T>,
+    .register_rows = kRegisterRows,
+    .register_cols = kRegisterVectors * kLanes<T>,
+    .load = load<T>,
+    .store = store<T>,
+    .multiply = multiply<T>,
+    .add_dots = add_dots<T>,
+};
+
+template <class T>
+constexpr Primitives<T> kPrimitives{
+    kProducts<T>,       combine<T>,      activate<T>,     softcap<T>,
+    apply_positions<T>, raise_maxima<T>, exponentiate<T>,
+};
+
+}  // namespace
+
+// A constant, so that loading the library runs none of this set's instructions.
+constinit const InstructionSet kInstructionSet{
+    .name = KOPS_NAME_OF(KOPS_ISA),
+    .f32 = kPrimitives<float>,
+    .f64 = kPrimitives<double>,
+    .i32 = kProducts<std::int32_t>,
+};
+
+}  // namespace kops::cpu::KOPS_ISA

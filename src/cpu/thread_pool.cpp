@@ -1,0 +1,156 @@
+#include "cpu/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/process_local.hpp"
+
+namespace kops::cpu {
+namespace {
+
+/// Waking a thread costs tens of microseconds, so each polls about as long before it sleeps.
+constexpr std::chrono::microseconds kPollTime{100};
+
+template <class Condition>
+void poll_briefly(const Condition& done) {
+  const auto deadline = std::chrono::steady_clock::now() + kPollTime;
+  while (!done() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+  }
+}
+
+/// One call of parallel_for. It lives on the caller's stack.
+struct Job {
+  const TaskFunction& run;
+  const std::int64_t count;
+  const std::int64_t workers;
+  /// The caller's rounding and subnormal modes, so that it does not matter who runs a task.
+  std::fenv_t float_modes{};
+  std::atomic<std::int64_t> next_task{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr error{};
+  // These two change under the pool's mutex.
+  std::int64_t next_worker = 1;
+  std::atomic<std::int64_t> busy_helpers{0};
+
+  void work(std::int64_t worker) noexcept {
+    try {
+      for (std::int64_t task = next_task++; task < count; task = next_task++) {
+        run(task, worker);
+      }
+    } catch (...) {
+      next_task = count;
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+};
+
+/// Threads start when a job first needs them, and last as long as the process.
+class ThreadPool {
+ public:
+  void run(Job& job) {
+    open(job);
+    job.work(0);
+    {
+      const std::lock_guard lock(mutex_);
+      close(job);
+    }
+    const auto finished = [&] { return job.busy_helpers == 0; };
+    poll_briefly(finished);
+    if (finished()) return;
+    std::unique_lock lock(mutex_);
+    helper_left_.wait(lock, finished);
+  }
+
+ private:
+  void open(Job& job) {
+    {
+      const std::lock_guard lock(mutex_);
+      while (threads_ < job.workers - 1 && start_thread()) {
+        ++threads_;
+      }
+      open_jobs_.push_back(&job);
+      has_open_jobs_ = true;
+    }
+    for (std::int64_t helper = 1; helper < job.workers; ++helper) {
+      job_opened_.notify_one();
+    }
+  }
+
+  /// Lets no more helpers join. The mutex must be held.
+  void close(Job& job) {
+    std::erase(open_jobs_, &job);
+    has_open_jobs_ = !open_jobs_.empty();
+  }
+
+  /// When the system refuses a thread, the job runs on those that there are.
+  bool start_thread() {
+    // The thread inherits this mask, so the program's signals stay with the program's threads.
+    sigset_t blocked, previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
+      sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    const auto entry = [](void* pool) -> void* { static_cast<ThreadPool*>(pool)->serve(); };
+    pthread_t thread{};
+    const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    if (started) pthread_detach(thread);
+    return started;
+  }
+
+  [[noreturn]] void serve() {
+    pthread_setname_np(pthread_self(), "kops");
+    const auto has_work = [this] { return has_open_jobs_.load(); };
+    while (true) {
+      poll_briefly(has_work);
+      std::unique_lock lock(mutex_);
+      job_opened_.wait(lock, has_work);
+      Job& job = *open_jobs_.front();
+      const std::int64_t worker = job.next_worker++;
+      if (job.next_worker == job.workers) close(job);
+      ++job.busy_helpers;
+      lock.unlock();
+
+      std::fesetenv(&job.float_modes);
+      job.work(worker);
+
+      lock.lock();
+      // The caller may destroy the job as soon as this reaches zero.
+      if (--job.busy_helpers == 0) helper_left_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable job_opened_, helper_left_;
+  /// The jobs that can use another helper, oldest first.
+  std::vector<Job*> open_jobs_;
+  std::atomic<bool> has_open_jobs_{false};
+  std::int64_t threads_ = 0;
+};
+
+}  // namespace
+
+void parallel_for(std::int64_t count, std::int64_t workers, const TaskFunction& run) {
+  Job job{.run = run, .count = count, .workers = std::min(workers, count)};
+  if (job.workers > 1) {
+    std::fegetenv(&job.float_modes);
+    process_local<ThreadPool>().run(job);
+  } else {
+    job.work(0);
+  }
+  if (job.error) std::rethrow_exception(job.error);
+}
+
+}  // namespace kops::cpu
