@@ -15,9 +15,13 @@ add_library(kops SHARED
   ops/call.cpp
   ops/checks.cpp
   ops/dispatch.cpp
+  ops/dlpack_reader.cpp
+  ops/kernel_search.cpp
   ops/matmul.cpp
   ops/overlap.cpp
+  ops/report.cpp
   ops/softmax.cpp
+  tune/entry_file.cpp
   tune/measure.cpp
   tune/plans.cpp
   tune/policy.cpp

@@ -24,11 +24,11 @@
 #endif
 
 #ifdef __cplusplus
-#define KOPS_STRUCT_INIT(type) \
-  [] {                         \
-    type value{};              \
+#define KOPS_STRUCT_INIT(type)        \
+  [] {                                \
+    type value{};                     \
     value.struct_size = sizeof(type); \
-    return value;              \
+    return value;                     \
   }()
 extern "C" {
 #else
@@ -187,8 +187,8 @@ typedef struct kops_matmul_opts {
 } kops_matmul_opts;
 #define KOPS_MATMUL_OPTS_INIT KOPS_STRUCT_INIT(kops_matmul_opts)
 
-/** out = activation(alpha * scale_a * scale_b * (a @ b) + beta * out + bias), with NumPy's rules for
- * batch axes and vectors. f16 and bf16 give their own type or f32; f32 and f64 give their own.
+/** out = activation(alpha * scale_a * scale_b * (a @ b) + beta * out + bias), with NumPy's rules
+ * for batch axes and vectors. f16 and bf16 give their own type or f32; f32 and f64 give their own.
  * int8 gives int32, and then takes no other term. int8 and fp8 give f16, bf16 or f32. */
 KOPS_API kops_status kops_matmul(const DLTensor* a, const DLTensor* b, DLTensor* out,
                                  const kops_matmul_opts* opts, const kops_exec* exec);

@@ -24,7 +24,8 @@ constexpr std::size_t kWorkspaceAlignment = 256;
 
 /// One way to run a kernel.
 struct Config {
-  /// Stored in tuning caches, so it must keep its meaning. No spaces. Empty for a kernel's only one.
+  /// Stored in tuning caches, so it must keep its meaning. No spaces. Empty for a kernel's only
+  /// one.
   std::string name;
   /// Whatever the launcher needs to know.
   std::array<std::int64_t, 8> knobs{};

@@ -81,7 +81,9 @@ struct Tensor {
   explicit operator bool() const { return name != nullptr; }
   [[nodiscard]] int rank() const { return shape.size(); }
 
-  [[nodiscard]] bool empty() const { return std::find(shape.begin(), shape.end(), 0) != shape.end(); }
+  [[nodiscard]] bool empty() const {
+    return std::find(shape.begin(), shape.end(), 0) != shape.end();
+  }
 
   [[nodiscard]] std::int64_t count() const {
     if (empty()) return 0;

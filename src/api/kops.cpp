@@ -1,0 +1,92 @@
+// The exported functions. No exception passes this file.
+#include <kops/kops.h>
+
+#include <array>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "api/struct_reader.hpp"
+#include "core/error.hpp"
+#include "core/log.hpp"
+#include "ops/operations.hpp"
+#include "tune/store.hpp"
+
+#define KOPS_QUOTE(major, minor, patch) #major "." #minor "." #patch
+#define KOPS_VERSION_TEXT(major, minor, patch) KOPS_QUOTE(major, minor, patch)
+
+namespace kops::api {
+namespace {
+
+// A fixed buffer, so that reporting a failed allocation needs none.
+thread_local std::array<char, 1024> last_error{};
+
+kops_status record_failure(const char* function, kops_status status, const char* cause) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s: %s", function, cause);
+  if (logging()) std::fprintf(stderr, "%s\n", last_error.data());
+  return status;
+}
+
+template <class Body>
+kops_status guarded(const char* function, const Body& body) noexcept {
+  try {
+    body();
+    return KOPS_OK;
+  } catch (const Error& error) {
+    return record_failure(function, error.status(), error.what());
+  } catch (const std::bad_alloc&) {
+    return record_failure(function, KOPS_ERR_NO_MEMORY, "out of host memory");
+  } catch (const std::exception& error) {
+    return record_failure(function, KOPS_ERR_INTERNAL, error.what());
+  } catch (...) {
+    return record_failure(function, KOPS_ERR_INTERNAL, "unknown exception");
+  }
+}
+
+kops_exec read_exec(const kops_exec* given) {
+  const kops_exec exec = read_struct("exec", given);
+  if (exec.report != nullptr) check_struct_size("exec.report", *exec.report);
+  return exec;
+}
+
+}  // namespace
+}  // namespace kops::api
+
+using kops::api::guarded;
+using kops::api::read_exec;
+using kops::api::read_struct;
+
+const char* kops_version(void) {
+  return KOPS_VERSION_TEXT(KOPS_VERSION_MAJOR, KOPS_VERSION_MINOR, KOPS_VERSION_PATCH);
+}
+
+const char* kops_last_error(void) {
+  return kops::api::last_error.data();
+}
+
+kops_status kops_set_cache_dir(const char* path) {
+  return guarded(__func__, [&] { kops::tune::set_cache_directory(path); });
+}
+
+kops_status kops_matmul(const DLTensor* a, const DLTensor* b, DLTensor* out,
+                        const kops_matmul_opts* opts, const kops_exec* exec) {
+  return guarded(__func__,
+                 [&] { kops::ops::matmul(a, b, out, read_struct("opts", opts), read_exec(exec)); });
+}
+
+kops_status kops_add(const DLTensor* x, const DLTensor* y, DLTensor* out, const kops_exec* exec) {
+  return guarded(__func__, [&] { kops::ops::add(x, y, out, read_exec(exec)); });
+}
+
+kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_opts* opts,
+                         const kops_exec* exec) {
+  return guarded(__func__,
+                 [&] { kops::ops::softmax(x, out, read_struct("opts", opts), read_exec(exec)); });
+}
+
+kops_status kops_attention(const DLTensor* q, const DLTensor* k, const DLTensor* v, DLTensor* out,
+                           DLTensor* lse, const kops_attention_opts* opts, const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::attention(q, k, v, out, lse, read_struct("opts", opts), read_exec(exec));
+  });
+}

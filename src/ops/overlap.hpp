@@ -1,0 +1,17 @@
+// Refuses outputs that overlap. Interleaved views of one buffer are told apart from true overlaps
+// by an exact search with a work limit; what that cannot settle is accepted.
+#pragma once
+
+#include <initializer_list>
+
+#include "core/tensor.hpp"
+
+namespace kops::ops {
+
+/// `output` must not overlap itself or any of `others`. Absent tensors pass.
+void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*> others);
+
+/// Passes the very same view too.
+void expect_in_place_or_apart(const Tensor& output, const Tensor& input);
+
+}  // namespace kops::ops

@@ -1,0 +1,72 @@
+#include "core/error.hpp"
+#include "core/softmax_problem.hpp"
+#include "ops/checks.hpp"
+#include "ops/dispatch.hpp"
+#include "ops/layout.hpp"
+#include "ops/operations.hpp"
+#include "ops/overlap.hpp"
+
+namespace kops::ops {
+namespace {
+
+int read_axis(const kops_optional_i64& given, const Tensor& x) {
+  if (x.rank() == 0) invalid("x: expected at least 1 axis, got shape ", x.shape);
+  const std::int64_t axis = given.is_set != 0 ? given.value : -1;
+  if (axis < -x.rank() || axis >= x.rank()) {
+    invalid("axis: expected ", -x.rank(), " to ", x.rank() - 1, " for x ", x.shape, ", got ", axis);
+  }
+  return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
+}
+
+void describe(const SoftmaxProblem& problem, TuningKey& key) {
+  key.size("rows", problem.rows.count)
+      .size("length", problem.length)
+      .operand("x", problem.x, problem.rows, SoftmaxProblem::kX)
+      .operand("out", problem.out, problem.rows, SoftmaxProblem::kOut)
+      .operand("bias", problem.bias, problem.rows, SoftmaxProblem::kBias)
+      .operand("mask", problem.mask, problem.rows, SoftmaxProblem::kMask)
+      .feature("log", problem.log);
+}
+
+}  // namespace
+
+void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_softmax_opts& opts,
+             const kops_exec& exec) {
+  Call call("softmax", exec);
+  const Tensor x = call.tensor("x", x_given);
+  const Tensor out = call.tensor("out", out_given);
+  const Tensor bias = call.optional_tensor("bias", opts.bias);
+  const Tensor mask = call.optional_tensor("mask", opts.mask);
+
+  require_float(x);
+  expect_same_dtype(out, x);
+  expect_bias_dtype(bias, x.dtype);
+  expect_mask_dtype(mask);
+  const int axis = read_axis(opts.axis, x);
+  expect_shape(out, x.shape, "that of x");
+  const Dims bias_strides = broadcast_strides(bias, x.shape);
+  const Dims mask_strides = broadcast_strides(mask, x.shape);
+  expect_no_overlap(out, {&bias, &mask});
+  expect_in_place_or_apart(out, x);
+  if (out.empty()) return dispatch_nothing(call);
+
+  const SoftmaxProblem problem{
+      .x = strided<1>(x, {x.strides[axis]}),
+      .out = strided<1>(out, {out.strides[axis]}),
+      .bias = strided<1>(bias, {bias_strides[axis]}),
+      .mask = strided<1>(mask, {mask_strides[axis]}),
+      .length = x.shape[axis],
+      .rows = make_nest<SoftmaxProblem::kOperands>(
+          x.shape.without(axis),
+          {x.strides.without(axis), out.strides.without(axis), bias_strides.without(axis),
+           mask_strides.without(axis)},
+          SoftmaxProblem::kOut),
+      .scale = opts.scale.is_set != 0 ? opts.scale.value : 1.0,
+      .log = opts.log != 0,
+  };
+  call.note(axis, problem.scale, problem.log);
+  const std::array<tune::Output, 1> outputs{{{&out}}};
+  dispatch(call, ProblemSearch<SoftmaxProblem>(call, problem, outputs, describe));
+}
+
+}  // namespace kops::ops
