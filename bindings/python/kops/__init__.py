@@ -1,0 +1,37 @@
+"""Tuned matmul, softmax and attention for NumPy, PyTorch, JAX, CuPy and any DLPack producer.
+
+No array is copied. A result is of the first argument's kind, and work on a GPU is queued on that
+framework's current stream.
+"""
+
+from kops._errors import (
+    DeviceError,
+    Error,
+    InternalError,
+    InvalidError,
+    NoMemoryError,
+    UnsupportedError,
+)
+from kops._execution import Report, explain, options, set_cache_dir
+from kops._native import kops_version as _kops_version
+from kops._operations import add, attention, matmul, softmax
+
+__version__ = _kops_version()
+
+__all__ = [
+    "DeviceError",
+    "Error",
+    "InternalError",
+    "InvalidError",
+    "NoMemoryError",
+    "Report",
+    "UnsupportedError",
+    "__version__",
+    "add",
+    "attention",
+    "explain",
+    "matmul",
+    "options",
+    "set_cache_dir",
+    "softmax",
+]

@@ -1,0 +1,125 @@
+"""How calls run, as opposed to what they compute: the Python side of kops_exec."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
+
+from kops import _native
+from kops._enums import ORIGIN, TUNE
+from kops._errors import InvalidError, from_status
+from kops._frameworks import Array, Framework
+
+
+class Report(NamedTuple):
+    """What a call would run, and what it chose from."""
+
+    kernel: str
+    """The chosen candidate, as "kernel" or "kernel:config". Empty when there is nothing to do."""
+    origin: str
+    """Where the choice came from: "default", "cached" or "forced"."""
+    workspace_size: int
+    """The bytes of scratch memory that the call needs."""
+    candidates: tuple[str, ...]
+    """The candidates that can run the call, best guess first."""
+    declined: dict[str, str]
+    """The kernels that cannot, and the reason of each."""
+
+
+class _Settings(NamedTuple):
+    """The end of the tuple that the C module takes as a kops_exec."""
+
+    flags: int = 0
+    tune: int = _native.KOPS_TUNE_DEFAULT
+    kernel: str | None = None
+    reports: list[tuple[Any, ...]] | None = None
+
+
+_DEFAULTS = _Settings()
+_settings = ContextVar("kops.options", default=_DEFAULTS)
+
+
+def run(operation: Callable[..., int], framework: Framework, *arguments: Array) -> None:
+    """Calls a function of the C module in `framework`, which owns the first argument."""
+    first = arguments[0]
+    execution = (framework.lend, framework.stream(first), *_settings.get())
+    status = operation(*arguments, execution)
+    if status:
+        raise from_status(status)
+    if not framework.knows_stream:
+        framework.wait(first)
+
+
+@contextmanager
+def _applied(settings: _Settings) -> Iterator[None]:
+    token = _settings.set(settings)
+    try:
+        yield
+    finally:
+        _settings.reset(token)
+
+
+def _switched(flags: int, flag: int, on: bool | None) -> int:
+    if on is None:
+        return flags
+    return flags | flag if on else flags & ~flag
+
+
+@contextmanager
+def options(
+    *,
+    tune: Literal["default", "cached", "on", "off"] | None = None,
+    deterministic: bool | None = None,
+    kernel: str | None = None,
+    check_indices: bool | None = None,
+) -> Iterator[None]:
+    """Sets how the calls inside a `with` block run, in this thread or task alone.
+
+    None keeps the value of the enclosing block.
+
+    Args:
+        tune: "cached" uses a stored choice, "on" also measures what is missing, and "off" takes the
+            first candidate. "default" follows the environment variable KOPS_TUNE.
+        deterministic: The same bits on every run; stored choices are ignored.
+        kernel: Run this candidate or fail. "" lets kops choose again.
+        check_indices: Check starts, lengths and page numbers on the GPU too. It synchronises.
+    """
+    outer = _settings.get()
+    flags = _switched(outer.flags, _native.KOPS_DETERMINISTIC, deterministic)
+    inner = outer._replace(
+        flags=_switched(flags, _native.KOPS_CHECK_INDICES, check_indices),
+        tune=outer.tune if tune is None else TUNE.code("tune", tune),
+        kernel=outer.kernel if kernel is None else kernel or None,
+    )
+    with _applied(inner):
+        yield
+
+
+def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Report:
+    """Reports which kernel `function(*args, **kwargs)` would run, without running it.
+
+    `function` is an operation of kops, or any function that calls exactly one.
+    """
+    reports: list[tuple[Any, ...]] = []
+    outer = _settings.get()
+    with _applied(outer._replace(flags=outer.flags | _native.KOPS_DRY_RUN, reports=reports)):
+        function(*args, **kwargs)
+    if len(reports) != 1:
+        raise InvalidError(f"function: expected it to call 1 kops operation, got {len(reports)}")
+    kernel, origin, workspace_size, candidates, declined, reasons = reports[0]
+    declined = dict(zip(declined, reasons, strict=True))
+    return Report(kernel, ORIGIN.name(origin), workspace_size, candidates, declined)
+
+
+def set_cache_dir(path: str | os.PathLike[str] | None) -> None:
+    """Keeps tuning results in `path` from now on, in the whole process.
+
+    None restores the default: $KOPS_CACHE_DIR, else $XDG_CACHE_HOME/kops, else ~/.cache/kops.
+    """
+    encoded = None if path is None else os.fsencode(path)
+    if encoded is not None and b"\0" in encoded:
+        raise InvalidError(f"path: expected a name without NUL, got {path!r}")
+    status = _native.kops_set_cache_dir(encoded)
+    if status:
+        raise from_status(status)

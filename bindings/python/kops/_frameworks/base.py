@@ -1,0 +1,137 @@
+"""Any DLPack producer, and the choice of a more specific Framework for the ones that kops knows."""
+
+import importlib
+import sys
+from typing import Any, TypeAlias
+
+from kops import _native
+from kops._errors import InvalidError, blame
+
+Array: TypeAlias = Any
+DType: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+
+DLPACK_VERSION = (1, 2)
+DLPACK_CUDA = 2
+_DLPACK_CUDA_MANAGED = 13
+_ON_GPU = (DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+_LEGACY_STREAM = 1  # DLPack's number for it; the CUDA handle is 0
+
+
+class Framework:
+    """Serves any producer through the DLPack and array API standards alone."""
+
+    def __init__(self, example: Array) -> None:
+        self.has_exchange_api = _native.has_exchange_api(example)
+        self.knows_stream = self.has_exchange_api
+        """Whether stream() is ordered before the framework's later work. If not, calls wait()."""
+
+    def namespace(self, like: Array) -> Any:
+        """The module that holds the framework's types and its functions `empty` and `zeros`."""
+        if not hasattr(like, "__array_namespace__"):
+            raise InvalidError(
+                f"out: kops cannot allocate a {type(like).__name__}, which has no"
+                " __array_namespace__; pass out=, and do not ask for the lse"
+            )
+        return like.__array_namespace__()
+
+    def dtype(self, like: Array, name: str) -> DType:
+        """The framework's type of that name."""
+        is_type = name.startswith(("float", "bfloat", "int"))
+        dtype = getattr(self.namespace(like), name, None) if is_type else None
+        if dtype is None:
+            raise InvalidError(
+                f"out_dtype: {type(like).__name__} has no type {name!r} for a result;"
+                ' pass one that it has, such as "float32"'
+            )
+        return dtype
+
+    def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        """A new array on the device of `like`, which nothing else refers to."""
+        return self.namespace(like).empty(shape, dtype=dtype, device=like.device)
+
+    def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        return self.namespace(like).zeros(shape, dtype=dtype, device=like.device)
+
+    def check_output(self, array: Array) -> None:
+        """Refuses a caller's `out` that kops must not write to, where DLPack does not tell."""
+
+    def mark_written(self, array: Array) -> None:
+        """Tells the framework that kops has written to a caller's `out`."""
+
+    def stream(self, array: Array) -> int | None:
+        """The CUDA stream of a call whose first argument is `array`; None on the host."""
+        device_type, device_id = array.__dlpack_device__()
+        if device_type not in _ON_GPU:
+            return None
+        return _native.work_stream(array, device_type, device_id) if self.has_exchange_api else 0
+
+    def wait(self, array: Array) -> None:
+        """Returns once the work queued on stream(array) is done."""
+        device_type, device_id = array.__dlpack_device__()
+        if device_type in _ON_GPU:
+            from kops._frameworks.cuda_driver import wait_for_default_stream
+
+            wait_for_default_stream(device_id)
+
+    def resolve(self, array: Array) -> Array:
+        """The array in a form whose memory holds its values. Raises if kops must not read it."""
+        return array
+
+    def capsule(self, array: Array, stream: int | None) -> object:
+        """Exports the array, so that work queued on `stream` sees what was written to it."""
+        if stream is not None:
+            on_gpu = array.__dlpack_device__()[0] in _ON_GPU
+            stream = (stream or _LEGACY_STREAM) if on_gpu else None
+        try:
+            return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
+        except TypeError:
+            return array.__dlpack__(stream=stream)
+
+    def lend(self, array: Array, stream: int | None) -> object:
+        """Makes any framework's array ready for the C module, in a call that runs in this one."""
+        owner = _by_type.get(type(array)) or _identify(array)
+        array = owner.resolve(array)
+        # The exchange API orders nothing, which is right only on the owner's own stream.
+        if owner.has_exchange_api and (owner is self or stream is None):
+            return array
+        return owner.capsule(array, stream)
+
+
+# A framework's package, which is also the name of its module here: its array type, its class.
+_KNOWN = {
+    "numpy": ("ndarray", "NumPy"),
+    "torch": ("Tensor", "Torch"),
+    "jax": ("Array", "Jax"),
+    "cupy": ("ndarray", "CuPy"),
+}
+_by_type: dict[type, Framework] = {}
+_by_package: dict[str, Framework] = {}
+
+
+def _known_framework(array: Array) -> Framework | None:
+    for package, (array_type, framework_class) in _KNOWN.items():
+        if isinstance(array, getattr(sys.modules.get(package), array_type, ())):
+            module = importlib.import_module(f"{__package__}.{package}")
+            return _by_package.setdefault(package, getattr(module, framework_class)(array))
+    return None
+
+
+def _identify(array: Array) -> Framework:
+    framework = _known_framework(array)
+    if framework is None:
+        if not (hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__")):
+            raise InvalidError(
+                f"expected an array that supports DLPack, got {type(array).__name__};"
+                " convert it, as with numpy.asarray"
+            )
+        framework = Framework(array)
+    return _by_type.setdefault(type(array), framework)
+
+
+def framework_of(name: str, array: Array) -> Framework:
+    """The framework that owns the argument `name`."""
+    try:
+        return _by_type.get(type(array)) or _identify(array)
+    except InvalidError as error:
+        raise blame(name, error) from None

@@ -1,0 +1,27 @@
+"""CuPy, which allocates on the current device and keeps a current stream for each."""
+
+from typing import Any
+
+import cupy
+
+from kops._frameworks.base import Array, DType, Framework, Shape
+
+
+class CuPy(Framework):
+    def __init__(self, example: Array) -> None:
+        super().__init__(example)
+        self.knows_stream = True
+
+    def namespace(self, like: Array) -> Any:
+        return cupy
+
+    def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        with like.device:
+            return cupy.empty(shape, dtype)
+
+    def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        with like.device:
+            return cupy.zeros(shape, dtype)
+
+    def stream(self, array: Array) -> int:
+        return int(cupy.cuda.get_current_stream(array.device.id).ptr)

@@ -1,0 +1,17 @@
+"""NumPy, whose arrays are on the host."""
+
+import numpy as np
+
+from kops._frameworks.base import Array, DType, Framework, Shape
+
+
+class NumPy(Framework):
+    def __init__(self, example: Array) -> None:
+        super().__init__(example)
+        self.knows_stream = True
+
+    def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        return np.empty(shape, dtype)
+
+    def stream(self, array: Array) -> None:
+        return None

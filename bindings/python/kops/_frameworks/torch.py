@@ -1,0 +1,51 @@
+"""PyTorch, whose tensors carry state that DLPack drops: a lazy sign, and autograd's."""
+
+from typing import Any
+
+import torch
+
+from kops import _native
+from kops._errors import InvalidError, UnsupportedError
+from kops._frameworks.base import DLPACK_CUDA, Array, DType, Framework, Shape
+
+
+class Torch(Framework):
+    def __init__(self, example: Array) -> None:
+        super().__init__(example)
+        self.knows_stream = True
+
+    def namespace(self, like: Array) -> Any:
+        return torch
+
+    def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        return like.new_empty(shape, dtype=dtype)
+
+    def check_output(self, array: Array) -> None:
+        if array.is_neg():
+            raise InvalidError("out: expected a plain tensor, got a lazily negated view (is_neg)")
+
+    def mark_written(self, array: Array) -> None:
+        # Lets autograd notice when a tensor that it saved has been overwritten.
+        torch.autograd.graph.increment_version(array)
+
+    def stream(self, array: Array) -> int | None:
+        if not array.is_cuda:
+            return None
+        if self.has_exchange_api:
+            return _native.work_stream(array, DLPACK_CUDA, array.get_device())
+        return int(torch.cuda.current_stream(array.device).cuda_stream)
+
+    def resolve(self, array: Array) -> Array:
+        if array.requires_grad and torch.is_grad_enabled():
+            raise UnsupportedError(
+                "the tensor requires grad, and kops computes no gradients;"
+                " call under torch.no_grad(), or pass tensor.detach()"
+            )
+        # A lazy conjugate needs nothing: it changes only complex types, which the library refuses.
+        return array.resolve_neg() if array.is_neg() else array
+
+    def capsule(self, array: Array, stream: int | None) -> object:
+        if not array.is_cuda:
+            return super().capsule(array.detach(), None)
+        with torch.cuda.device(array.device):  # __dlpack__ serves only the current device
+            return super().capsule(array.detach(), stream)

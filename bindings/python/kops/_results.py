@@ -1,0 +1,65 @@
+"""The shapes and types of the results that the package allocates.
+
+Nothing here judges the inputs. For ones that do not fit together it gives some answer, so that the
+call reaches the library, which says what is wrong.
+"""
+
+import functools
+from itertools import zip_longest
+
+from kops._errors import InvalidError
+from kops._frameworks import Array, DType, Framework, Shape, framework_of
+
+
+def shape_of(name: str, array: Array) -> Shape:
+    try:
+        return tuple(array.shape)
+    except AttributeError:
+        framework_of(name, array)  # has the better message for what is no array at all
+        raise InvalidError(f"{name}: {type(array).__name__} has no shape; pass out=") from None
+
+
+def broadcast(x: Shape, y: Shape) -> Shape:
+    if x == y or not y:
+        return x
+    pairs = zip_longest(reversed(x), reversed(y), fillvalue=1)
+    return tuple(n if m == 1 else m for m, n in pairs)[::-1]
+
+
+def matmul_shape(a: Shape, b: Shape) -> Shape:
+    """By NumPy's rules: a vector operand leaves no axis in the result."""
+    columns = b[-1:] if len(b) > 1 else ()
+    return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns
+
+
+def lse_shape(q: Shape) -> Shape:
+    """[B, H, Sq] for queries [B, Sq, H, D], and [H, T] for [T, H, D]."""
+    return q[:-3] + q[-2:-1] + q[-3:-2]
+
+
+@functools.cache
+def type_name(dtype: DType) -> str:
+    """The name that frameworks agree on: "float16" for torch.float16 and numpy.float16 alike."""
+    return getattr(dtype, "__name__", None) or str(dtype).rpartition(".")[2]
+
+
+def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool) -> DType:
+    if out_dtype is not None:
+        return framework.dtype(a, type_name(out_dtype))
+    dtype = a.dtype
+    name = type_name(dtype)
+    if name == "int8":
+        return framework.dtype(a, "bfloat16" if scaled else "int32")
+    return framework.dtype(a, "bfloat16") if name.startswith("float8") else dtype
+
+
+def check_out_dtype(out: Array, out_dtype: DType) -> None:
+    """The library sees only `out`, so it cannot notice an `out_dtype` that disagrees."""
+    wanted = type_name(out_dtype)
+    actual = type_name(getattr(out, "dtype", out_dtype))
+    if wanted != actual:
+        raise InvalidError(f"out_dtype: expected the type of out, {actual}, got {wanted}")
+
+
+def lse_dtype(framework: Framework, q: Array) -> DType:
+    return q.dtype if type_name(q.dtype) == "float64" else framework.dtype(q, "float32")

@@ -1,0 +1,50 @@
+// The consumer's side of DLPack: capsules and the C exchange API.
+//
+// Here and in the rest of the module, false or null means that a Python exception is set.
+#pragma once
+
+#include <Python.h>
+#include <dlpack/dlpack.h>
+
+#if !defined(DLPACK_MAJOR_VERSION) || (DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION < 2)
+#error "The Python module needs DLPack 1.2 or later."
+#endif
+
+namespace kops::python {
+
+/// Keeps a producer's tensor alive, and calls its deleter exactly once. Needs the GIL throughout.
+class BorrowedTensor {
+ public:
+  BorrowedTensor() = default;
+  BorrowedTensor(const BorrowedTensor&) = delete;
+  BorrowedTensor& operator=(const BorrowedTensor&) = delete;
+  ~BorrowedTensor() {
+    if (versioned_ != nullptr || legacy_ != nullptr) give_back();
+  }
+
+  /// `source` is a capsule of either kind, or an array whose type has the exchange API.
+  [[nodiscard]] bool borrow(PyObject* source);
+
+  /// Fails when what is written to the tensor must not, or would not, reach the caller's array.
+  [[nodiscard]] bool check_writable() const;
+
+  [[nodiscard]] const DLTensor& view() const {
+    return versioned_ != nullptr ? versioned_->dl_tensor : legacy_->dl_tensor;
+  }
+
+ private:
+  bool consume_capsule(PyObject* capsule);
+  bool exchange(PyObject* array);
+  void give_back();
+
+  DLManagedTensorVersioned* versioned_ = nullptr;
+  DLManagedTensor* legacy_ = nullptr;
+};
+
+/// Whether the array's type offers a version of the exchange API that this module can use.
+bool has_exchange_api(PyObject* array);
+
+/// The handle of the stream that the array's framework is now using on a device, as an int.
+PyObject* work_stream(PyObject* array, int device_type, int device_id);
+
+}  // namespace kops::python

@@ -1,0 +1,51 @@
+// What one call from Python holds while the library runs: its tensors, kops_exec and report.
+#pragma once
+
+#include <Python.h>
+#include <kops/kops.h>
+
+#include <array>
+#include <cstddef>
+
+#include "borrowed_tensor.hpp"
+
+namespace kops::python {
+
+/// Lives on the wrapper's stack, so every way out of the wrapper gives the tensors back. The Python
+/// objects are the wrapper's own arguments, or items of them, and need no reference of ours.
+class Call {
+ public:
+  /// Null for None. The descriptor is filled by begin().
+  DLTensor* input(const char* name, PyObject* array) { return add(name, array, false); }
+  DLTensor* output(const char* name, PyObject* array) { return add(name, array, true); }
+
+  /// Borrows every tensor. `exec` is the tuple (lend, stream, flags, tune, kernel, reports), where
+  /// lend(array, stream) gives what BorrowedTensor::borrow takes, and `reports` is a list or None.
+  [[nodiscard]] kops_exec* begin(PyObject* exec);
+
+  /// Appends the report to `reports`, as a tuple of its fields.
+  [[nodiscard]] bool deliver_report() const;
+
+ private:
+  struct Argument {
+    const char* name;
+    PyObject* array;
+    bool is_output;
+    DLTensor descriptor;
+    BorrowedTensor tensor;
+  };
+
+  DLTensor* add(const char* name, PyObject* array, bool is_output);
+  static bool borrow(Argument& argument, PyObject* lend, PyObject* stream);
+
+  /// More than any function of kops.h takes, those in its options included.
+  static constexpr std::size_t kMaxTensors = 32;
+
+  std::array<Argument, kMaxTensors> arguments_;
+  std::size_t count_ = 0;
+  kops_exec exec_ = KOPS_EXEC_INIT;
+  kops_report report_ = KOPS_REPORT_INIT;
+  PyObject* reports_ = nullptr;
+};
+
+}  // namespace kops::python

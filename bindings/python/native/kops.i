@@ -1,0 +1,61 @@
+/* Makes the module kops._native from kops.h: its functions and its constants.
+ *
+ * No struct becomes a proxy class, because filling one costs more than a small operation. Instead
+ * a tensor is any array, and an options struct or a kops_exec is a tuple of its fields. */
+%module _native
+
+%{
+#include "call.hpp"
+#include "fields.hpp"
+%}
+
+/* The prefix _global_ makes all arguments of a function share one variable. */
+%typemap(in) const DLTensor* (kops::python::Call _global_call) {
+  $1 = _global_call.input("$1_name", $input);
+}
+%typemap(in) DLTensor* (kops::python::Call _global_call) {
+  $1 = _global_call.output("$1_name", $input);
+}
+
+/* Any other pointer to a constant struct is an operation's options. */
+%typemap(in) const SWIGTYPE* (kops::python::Call _global_call, $*1_ltype opts) {
+  if (!kops::python::read_options(_global_call, $input, opts)) SWIG_fail;
+  $1 = &opts;
+}
+
+/* The last argument of every operation. Only now is the stream known, and tensors can be taken. */
+%typemap(in) const kops_exec* (kops::python::Call _global_call) {
+  $1 = _global_call.begin($input);
+  if ($1 == nullptr) SWIG_fail;
+}
+%typemap(argout) const kops_exec* {
+  if (result == KOPS_OK && !_global_call.deliver_report()) {
+    Py_DECREF($result);
+    SWIG_fail;
+  }
+}
+
+/* Bytes or None: a file name need not be UTF-8. */
+%typemap(in) const char* path {
+  $1 = $input == Py_None ? nullptr : PyBytes_AsString($input);
+  if (PyErr_Occurred() != nullptr) SWIG_fail;
+}
+%typemap(freearg) const char* path "";
+
+%apply int { kops_status };
+
+/* These two need the GIL, so they come before its release below. */
+namespace kops::python {
+bool has_exchange_api(PyObject* array);
+PyObject* work_stream(PyObject* array, int device_type, int device_id);
+}
+
+%exception {
+  PyThreadState* const thread = PyEval_SaveThread();
+  $action
+  PyEval_RestoreThread(thread);
+}
+
+#define KOPS_API
+%rename("$ignore", %$isclass) "";
+%include <kops/kops.h>
