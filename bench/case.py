@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 
 import torch
 
@@ -52,8 +51,8 @@ class Case(ABC):
         """Fresh random inputs, followed by the output if every contender can be given one."""
 
     @abstractmethod
-    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
-        """The kops function with its arguments, which the harness both runs and explains."""
+    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
+        """Calls one operation of kops and returns its result."""
 
     @abstractmethod
     def peers(self) -> list[Contender]:
@@ -62,6 +61,9 @@ class Case(ABC):
     @abstractmethod
     def expected(self, inputs: Inputs) -> Expected:
         """A sample of the right result, in f64."""
+
+    def element_size(self) -> int:
+        return int(self.dtype.itemsize)
 
     def random(self, *shape: int) -> torch.Tensor:
         return torch.randn(shape, device=self.device, dtype=self.dtype)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-import torch
-
 import kops
 from bench import timing
 from bench.case import Case, Contender, Inputs
@@ -93,22 +91,18 @@ def measure(case: Case, settings: Settings) -> Row:
 
 
 def _fill_row(row: Row, case: Case, settings: Settings) -> None:
-    def run_kops(*inputs: torch.Tensor) -> torch.Tensor:
-        return case.kops_call(inputs)()
-
     race = Race(case)
     peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
     row.peers = [race.enter(peer) for peer in peers]
 
     options = partial(kops.options, tune="on" if settings.tune else "off")
-    call = case.kops_call(race.inputs)
-    row.kops = race.enter(Contender("kops", run_kops, options))
+    row.kops = race.enter(Contender("kops", case.run_kops, options))
     with options():
-        report = kops.explain(call.func, *call.args, **call.keywords)
+        report = kops.explain(case.run_kops, *race.inputs)
     row.kernel = report.kernel
 
     for name in report.candidates if settings.candidates else ():
         if settings.generic or name.partition(":")[0] != FALLBACK_KERNEL:
-            forced = Contender(name, run_kops, partial(kops.options, kernel=name))
+            forced = Contender(name, case.run_kops, partial(kops.options, kernel=name))
             row.candidates.append(race.enter(forced))
     race.run()

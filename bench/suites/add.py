@@ -1,7 +1,6 @@
 """Vector addition, from a size that launching limits to one that memory limits."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 
@@ -24,14 +23,14 @@ class Add(Case):
         return str(self.size)
 
     def bytes_moved(self) -> int:
-        return 3 * self.size * self.dtype.itemsize
+        return 3 * self.size * self.element_size()
 
     def make_inputs(self) -> Inputs:
         return self.random(self.size), self.random(self.size), self.empty(self.size)
 
-    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         x, y, out = inputs
-        return partial(kops.add, x, y, out=out)
+        return kops.add(x, y, out=out)
 
     def peers(self) -> list[Contender]:
         return [Contender("torch", lambda x, y, out: torch.add(x, y, out=out))]

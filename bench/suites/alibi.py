@@ -1,14 +1,15 @@
 """Causal attention with ALiBi, against compiled FlexAttention with a causal block mask."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
 
-from bench.case import Case, Contender, Inputs
+import kops
+from bench.case import Case, Contender
 from bench.suites.attention import SHAPES, Attention, heads_first
 
 DTYPE = torch.float16
@@ -21,8 +22,10 @@ class Alibi(Attention):
         heads = self.shape.heads
         return torch.exp2(-8 / heads * torch.arange(1, heads + 1, device=self.device))
 
-    def kops_call(self, inputs: Inputs) -> partial[Tensor]:
-        return partial(super().kops_call(inputs), alibi_slopes=self.slopes)
+    def run_kops(self, *inputs: Tensor) -> Tensor:
+        q, k, v = inputs
+        out = torch.empty_like(q)
+        return kops.attention(q, k, v, causal=self.shape.causal, alibi_slopes=self.slopes, out=out)
 
     def score_bias(self, heads: Tensor, queries: Tensor) -> Tensor:
         distances = queries[:, None] - torch.arange(self.shape.length, device=self.device)

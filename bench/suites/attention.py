@@ -61,7 +61,7 @@ class Attention(Case):
 
     def bytes_moved(self) -> int:
         batch, heads, key_heads, length, head_size, _ = self.shape
-        return 2 * batch * (heads + key_heads) * length * head_size * self.dtype.itemsize
+        return 2 * batch * (heads + key_heads) * length * head_size * self.element_size()
 
     def make_inputs(self) -> Inputs:
         batch, heads, key_heads, length, head_size, _ = self.shape
@@ -70,10 +70,10 @@ class Attention(Case):
             for count in (heads, key_heads, key_heads)
         )
 
-    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         # torch takes no output here: it allocates one, laid out like q, in every call.
         q, k, v = inputs
-        return partial(kops.attention, q, k, v, causal=self.shape.causal, out=torch.empty_like(q))
+        return kops.attention(q, k, v, causal=self.shape.causal, out=torch.empty_like(q))
 
     def peers(self) -> list[Contender]:
         if self.device == "cpu":

@@ -1,7 +1,6 @@
 """Square and skinny row-major products, at the shapes of Triton's performance regression test."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 
@@ -33,14 +32,14 @@ class Matmul(Case):
         return 2 * self.m * self.n * self.k
 
     def bytes_moved(self) -> int:
-        return (self.m * self.k + self.k * self.n + self.m * self.n) * self.dtype.itemsize
+        return (self.m * self.k + self.k * self.n + self.m * self.n) * self.element_size()
 
     def make_inputs(self) -> Inputs:
         return self.random(self.m, self.k), self.random(self.k, self.n), self.empty(self.m, self.n)
 
-    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         a, b, out = inputs
-        return partial(kops.matmul, a, b, out=out)
+        return kops.matmul(a, b, out=out)
 
     def peers(self) -> list[Contender]:
         return [Contender("torch", lambda a, b, out: torch.matmul(a, b, out=out))]

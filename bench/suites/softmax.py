@@ -1,7 +1,6 @@
 """Softmax along rows, against torch and against a copy of the same bytes."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 
@@ -35,15 +34,15 @@ class Softmax(Case):
         return f"{self.rows}x{self.columns}"
 
     def bytes_moved(self) -> int:
-        return 2 * self.rows * self.columns * self.dtype.itemsize
+        return 2 * self.rows * self.columns * self.element_size()
 
     def make_inputs(self) -> Inputs:
         logits = self.random(self.rows, self.columns).mul_(LOGIT_SPREAD)
         return logits, torch.empty_like(logits)
 
-    def kops_call(self, inputs: Inputs) -> partial[torch.Tensor]:
+    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         x, out = inputs
-        return partial(kops.softmax, x, out=out)
+        return kops.softmax(x, out=out)
 
     def peers(self) -> list[Contender]:
         return [

@@ -12,8 +12,6 @@ from functools import partial
 
 import pytest
 import torch
-
-import kops
 from bench import peaks, suites
 from bench.case import Contender
 from bench.measure import Settings, measure
@@ -22,14 +20,15 @@ from bench.suites.add import Add
 from bench.suites.matmul import Matmul
 from bench.worker import Worker
 
+import kops
+
 SETTINGS = Settings(tune=False, all_peers=False, candidates=False, generic=False)
 SOUND = Add("cpu", torch.float32, 1000)
 
 
 class AddsTheWrongThing(Add):
-    def kops_call(self, inputs):
-        x, _, out = inputs
-        return partial(kops.add, x, x, out=out)
+    def run_kops(self, x, y, out):
+        return kops.add(x, x, out=out)
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def test_an_empty_selection_is_an_error(arguments):
 def test_one_bad_element_is_noticed(suite, error):
     case = suites.load(suite, "cpu", torch.float32)[0]
     inputs = case.make_inputs()
-    expected, result = case.expected(inputs), case.kops_call(inputs)()
+    expected, result = case.expected(inputs), case.run_kops(*inputs)
     assert expected.mismatch(result) is None
     result[(-1,) * result.ndim] += error * result.abs().max()
     assert expected.mismatch(result) is not None
