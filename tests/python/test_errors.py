@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+import kops
+
+M = np.ones((3, 4), np.float32)
+Q = np.ones((1, 5, 2, 8), np.float32)
+INT8 = np.ones((4, 4), np.int8)
+
+INVALID = {
+    r"^kops_matmul: b: .*\[3, 4\].*\[3, 4\]": lambda: kops.matmul(M, M),
+    r"b: .*batch.*\[2, 3, 4\].*\[3, 4, 3\]": lambda: kops.matmul(
+        np.ones((2, 3, 4)), np.ones((3, 4, 3))
+    ),
+    r"b: .*f32.*f64": lambda: kops.matmul(M, np.ones((4, 2))),
+    r"a: .*1 axis": lambda: kops.matmul(np.ones(()), np.ones(())),
+    r"^a: .*DLPack, got list": lambda: kops.matmul([[1.0]], M),
+    r"^b: .*DLPack, got NoneType": lambda: kops.matmul(M, None),
+    r"^bias: .*DLPack, got float": lambda: kops.matmul(M, M.T, bias=1.0),
+    r"^alpha: .*str": lambda: kops.matmul(M, M.T, alpha="2"),
+    r"^beta: .*out=": lambda: kops.matmul(M, M.T, beta=1),
+    r"^activation: .*'gelu_tanh'.*got 'swish'": lambda: kops.matmul(M, M.T, activation="swish"),
+    r"^out_dtype: .*float32, got float16": lambda: kops.matmul(
+        M, M.T, out_dtype=np.float16, out=M[:, :3].copy()
+    ),
+    r"^out_dtype: ndarray has no type 'bfloat16'": lambda: kops.matmul(INT8, INT8, scale_a=M[0]),
+    r"^out_dtype: ndarray has no type 'sum'": lambda: kops.matmul(M, M.T, out_dtype="sum"),
+    r"^kops_add: y: .*\[3, 4\].*\[4, 3\]": lambda: kops.add(M, M.T),
+    r"^y: .*DLPack": lambda: kops.add(M, M.astype(object)),
+    r"^out: .*DLPack, got list": lambda: kops.add(M, M, out=[]),
+    r"^kops_softmax: axis: .*2": lambda: kops.softmax(M, 2),
+    r"^axis: .*float": lambda: kops.softmax(M, 1.0),
+    r"^axis: .*big": lambda: kops.softmax(M, 2**70),
+    r"^kops_attention: q: .*\[3, 4\]": lambda: kops.attention(M, M, M, return_lse=True),
+    r"^window: .*pair.*got 3": lambda: kops.attention(Q, Q, Q, window=3),
+    r"window_left: .*-1": lambda: kops.attention(Q, Q, Q, window=(-1, None)),
+    r"^seed: .*float": lambda: kops.attention(Q, Q, Q, seed=0.5),
+    r"k_lens.*6": lambda: kops.attention(Q, Q, Q, k_lens=np.array([6])),
+}
+UNSUPPORTED = {
+    r"^layout: ": lambda: kops.attention(Q, Q, Q, layout=np.ones((1, 1))),
+    r"dropout: .*0.1": lambda: kops.attention(Q, Q, Q, dropout=0.1),
+    r"x: .*types": lambda: kops.softmax(M.astype(np.complex64)),
+}
+
+
+@pytest.mark.parametrize("message", INVALID)
+def test_mistake_is_a_value_error_that_names_the_argument(message):
+    with pytest.raises(ValueError, match=message) as caught:
+        INVALID[message]()
+    assert isinstance(caught.value, kops.InvalidError)
+
+
+@pytest.mark.parametrize("message", UNSUPPORTED)
+def test_unsupported_request_is_not_implemented(message):
+    with pytest.raises(NotImplementedError, match=message) as caught:
+        UNSUPPORTED[message]()
+    assert isinstance(caught.value, kops.UnsupportedError)
+
+
+def test_every_error_derives_from_one_base():
+    errors = [getattr(kops, name) for name in kops.__all__ if name.endswith("Error")]
+    assert len(errors) == 6
+    assert all(issubclass(error, kops.Error) for error in errors)
+
+
+def test_overlapping_output_is_refused_and_untouched():
+    square = np.arange(16.0).reshape(4, 4)
+    with pytest.raises(kops.InvalidError, match=r"out: .*overlap"):
+        kops.matmul(square, square, out=square)
+    np.testing.assert_array_equal(square.ravel(), np.arange(16))

@@ -1,0 +1,84 @@
+"""What only a fresh interpreter can show."""
+
+import re
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import kops
+
+
+def run(script):
+    command = [sys.executable, "-W", "error:::kops", "-c", textwrap.dedent(script)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
+def test_version():
+    assert re.fullmatch(r"\d+\.\d+\.\d+", kops.__version__)
+
+
+def test_import_loads_only_the_standard_library():
+    loaded = run("""
+        import sys
+        before = set(sys.modules)
+        import kops
+        print(*{name.partition(".")[0] for name in set(sys.modules) - before})
+    """)
+    swig_runtime = {name for name in loaded if name.startswith("swig_runtime_data")}
+    assert set(loaded) - sys.stdlib_module_names - swig_runtime == {"kops"}
+
+
+def test_numpy_call_loads_no_other_framework():
+    assert not run("""
+        import sys, numpy, kops
+        kops.softmax(numpy.ones(3))
+        print(*{"torch", "jax", "cupy"} & set(sys.modules))
+    """)
+
+
+def test_gil_is_released_during_a_call():
+    # With no forced switches, the main thread runs again only when the worker lets go of the GIL.
+    assert run("""
+        import sys, threading, numpy, kops
+        a = numpy.ones((256, 256))
+        out = kops.matmul(a, a)
+        sys.setswitchinterval(1000)
+        state = "working"
+
+        def work():
+            global state
+            for _ in range(2000):
+                if state == "working":
+                    kops.matmul(a, a, out=out)
+            state = "finished"
+
+        threading.Thread(target=work).start()
+        seen, state = state, "interrupted"
+        print(seen)
+    """) == ["working"]
+
+
+@pytest.mark.check
+@pytest.mark.usefixtures("torch")
+@pytest.mark.parametrize("order", ["kops, torch", "torch, kops"])
+def test_import_before_or_after_torch(order):
+    assert run(f"""
+        import {order}
+        a = torch.arange(4.0).reshape(2, 2)
+        print(torch.equal(kops.matmul(a, a), a @ a))
+    """) == ["True"]
+
+
+@pytest.mark.check
+@pytest.mark.gpu
+@pytest.mark.usefixtures("torch")
+def test_import_before_torch_shares_the_gpu():
+    assert run("""
+        import kops, torch
+        a = torch.eye(64, dtype=torch.float16, device="cuda") * 3
+        print(torch.equal(kops.matmul(a, a), a @ a))
+    """) == ["True"]
