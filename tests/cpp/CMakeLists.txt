@@ -1,0 +1,50 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Cases name only the fields that they set.
+add_compile_options(-Wno-missing-field-initializers)
+
+# Tensors and the f64 references, where the time of a run goes.
+add_library(kops_test_support STATIC
+  calls/add.cpp
+  calls/attention.cpp
+  calls/attention_reference.cpp
+  calls/logits.cpp
+  calls/matmul.cpp
+  calls/sequences.cpp
+  calls/softmax.cpp
+  support/accuracy.cpp
+  support/array.cpp
+  support/buffer.cpp
+  support/call.cpp
+  support/layout.cpp
+  support/parallel.cpp
+  support/types.cpp)
+target_include_directories(kops_test_support PUBLIC .)
+target_compile_options(kops_test_support PRIVATE -O2 -ftree-vectorize -fopenmp-simd)
+target_link_libraries(kops_test_support PUBLIC kops::kops Threads::Threads)
+if(KOPS_CUDA)
+  target_sources(kops_test_support PRIVATE support/gpu_cuda.cpp)
+  target_link_libraries(kops_test_support PRIVATE CUDA::cudart_static)
+else()
+  target_sources(kops_test_support PRIVATE support/gpu_absent.cpp)
+endif()
+
+add_executable(kops_tests
+  add_test.cpp
+  attention_sequences_test.cpp
+  attention_test.cpp
+  matmul_test.cpp
+  softmax_test.cpp
+  support/fixture.cpp
+  support/main.cpp)
+# Optimising lists of cases would cost far more time than it saves.
+target_compile_options(kops_tests PRIVATE -O0)
+target_link_libraries(kops_tests PRIVATE kops_test_support GTest::gtest ${CMAKE_DL_LIBS})
+# With lib/ beside bin/, the binary runs wherever the two are copied.
+set_target_properties(kops_tests PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
+  BUILD_RPATH "$ORIGIN/../lib"
+  BUILD_RPATH_USE_ORIGIN ON)
+
+gtest_discover_tests(kops_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

@@ -1,0 +1,111 @@
+#include "calls/add.hpp"
+
+#include <array>
+
+#include "support/fixture.hpp"
+
+namespace kops_test {
+namespace {
+
+class Add : public OperationTest<AddSpec> {};
+KOPS_RUN_ON_EACH_DEVICE(Add);
+
+TEST_P(Add, LengthsAroundVectorsAndBlocks) {
+  for (const Type type : kFloatTypes) {
+    for (const int length : {1, 2, 7, 8, 9, 31, 33, 255, 1024, 4099, 300001}) {
+      check({.type = type, .x = {length}});
+    }
+  }
+}
+
+TEST_P(Add, OrdinaryInputsTakeTheFastKernel) {
+  for (const Type type : {Type::f16, Type::bf16, Type::f32}) {
+    check({.type = type, .x = {4, 96, 512}, .fast = true});
+  }
+}
+
+TEST_P(Add, Broadcasts) {
+  const std::vector<std::pair<Shape, Shape>> pairs{
+      {{33, 64}, {64}}, {{33, 65}, {65}}, {{33, 64}, {33, 1}},       {{5, 1, 24}, {7, 1}},
+      {{40, 8}, {}},    {{}, {}},         {{2, 1, 3, 1}, {4, 1, 5}}, {{1}, {1000}},
+  };
+  for (const Type type : kFloatTypes) {
+    for (const auto& [first, second] : pairs) {
+      check({.type = type, .x = first, .y = second});
+      check({.type = type, .x = second, .y = first});
+    }
+  }
+}
+
+TEST_P(Add, AnyLayoutOfEachTensor) {
+  for (const Type type : {Type::f16, Type::f64}) {
+    for (const Shape& shape : {Shape{3, 17, 40}, Shape{9, 1, 16}}) {
+      for (const Layout& layout : kInputLayouts) {
+        check({.type = type, .x = shape, .x_layout = layout});
+        check({.type = type, .x = shape, .y_layout = layout});
+      }
+      for (const Layout& layout : kOutputLayouts) {
+        check({.type = type, .x = shape, .out_layout = layout});
+        check({.type = type,
+               .x = shape,
+               .x_layout = layout,
+               .y_layout = layout,
+               .out_layout = layout});
+      }
+    }
+  }
+}
+
+TEST_P(Add, InPlace) {
+  for (const auto in_place : {AddSpec::kOverX, AddSpec::kOverY, AddSpec::kOverBoth}) {
+    for (const Layout& layout : kOutputLayouts) {
+      check({.type = Type::bf16, .x = {3, 21, 43}, .out_layout = layout, .in_place = in_place});
+    }
+  }
+  check({.x = {70, 129}, .y = Shape{129}, .in_place = AddSpec::kOverX});
+}
+
+TEST_P(Add, EmptyExtents) {
+  check({.x = {0}});
+  check({.x = {3, 0, 5}, .y = Shape{5}});
+  check({.x = {1, 4}, .y = Shape{0, 1}});
+}
+
+TEST_P(Add, TheHighestRank) {
+  Shape x(KOPS_MAX_RANK, 1);
+  Shape y(KOPS_MAX_RANK, 1);
+  for (int axis = 0; axis < KOPS_MAX_RANK; ++axis) {
+    (axis % 2 == 0 ? x : y)[axis] = 2;
+  }
+  check({.x = x, .y = y});
+}
+
+TEST_P(Add, InfinitiesNanAndOverflow) {
+  const auto edit = [](const Array& x, const Array& y) {
+    constexpr std::array kValues{kInfinity, -kInfinity, kNan, 60000.0, 0x1p-24, 1.0, 0.0};
+    x.fill([&](std::int64_t i) { return kValues[i % kValues.size()]; });
+    y.fill([&](std::int64_t i) { return kValues[i / kValues.size()]; });
+  };
+  for (const Type type : kFloatTypes) {
+    check({.type = type, .x = {49}, .edit = edit});
+  }
+}
+
+TEST_P(Add, RandomCombinations) {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    Random random(seed);
+    AddSpec spec{.type = random.pick(kFloatTypes), .y = Shape{}, .seed = seed};
+    for (auto rank = random.between(1, 4); rank > 0; --rank) {
+      const int extent = random.pick({1, 2, 3, 8, 16, 19});
+      spec.x.push_back(random.one_in(4) ? 1 : extent);
+      spec.y->push_back(random.one_in(4) ? 1 : extent);
+    }
+    spec.x_layout = random.pick(kInputLayouts);
+    spec.y_layout = random.pick(kInputLayouts);
+    spec.out_layout = random.pick(kOutputLayouts);
+    check(spec);
+  }
+}
+
+}  // namespace
+}  // namespace kops_test

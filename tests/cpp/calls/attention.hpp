@@ -1,0 +1,49 @@
+#pragma once
+
+#include "calls/sequences.hpp"
+#include "support/call.hpp"
+
+namespace kops_test {
+
+struct AttentionTensors {
+  Array q, k, v, bias, mask, alibi_slopes, sinks;
+  Array q_starts, q_lens, k_starts, k_lens, page_table;
+  Array out, lse;
+};
+
+struct AttentionSpec {
+  Type type = Type::f16;
+  Sequences queries;
+  /// By default like the queries. Packed keys are then passed without indices of their own.
+  std::optional<Sequences> keys;
+  std::int64_t heads = 2;
+  std::optional<std::int64_t> kv_heads;
+  std::int64_t head_size = 64;
+  std::optional<std::int64_t> value_size;
+
+  std::optional<double> scale;
+  double softcap = 0;
+  bool causal = false;
+  std::optional<std::int64_t> window_left, window_right, q_position;
+  std::optional<Operand> bias, mask, alibi_slopes, sinks;
+  std::int64_t max_q_len = 0, max_k_len = 0;
+  bool lse = true;
+
+  Layout q_layout, k_layout, v_layout, out_layout, lse_layout, index_layout;
+  Type index_type = Type::i32;
+  /// q, k and v are slices of one tensor, along its heads.
+  bool fused_qkv = false;
+  /// What the rows of q, k and v outside every sequence hold.
+  double unused_value = kNan;
+  /// Changes the inputs' values before the reference sees them.
+  std::function<void(const AttentionTensors&)> edit;
+  /// On Hopper, `sm90_wgmma` must come first.
+  bool fast = false;
+  std::uint64_t seed = 0;
+
+  [[nodiscard]] const Sequences& key_sequences() const { return keys ? *keys : queries; }
+};
+
+Call prepare(Device device, const AttentionSpec& spec);
+
+}  // namespace kops_test

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "support/call.hpp"
+
+namespace kops_test {
+
+/// Runs the call from fresh outputs, and fails the test unless its results are right.
+Report expect_right(const Call& call, const kops_exec& exec);
+
+/// Checks the call as it runs by default, and then forced onto each of its candidates.
+void check_every_candidate(const Call& call);
+
+/// Skips the test when its device is missing, or fails it under KOPS_TEST_REQUIRE_GPU=1.
+class DeviceTest : public testing::TestWithParam<Device> {
+ protected:
+  void SetUp() override;
+
+  static Device device() { return GetParam(); }
+  static bool on_gpu() { return device() == Device::cuda; }
+
+  template <class Spec>
+  static void check(const Spec& spec) {
+    check_every_candidate(prepare(device(), spec));
+  }
+};
+
+/// A fixture for one operation, whose check() takes a braced `Spec`.
+template <class Spec>
+class OperationTest : public DeviceTest {
+ protected:
+  static void check(const Spec& spec) { DeviceTest::check(spec); }
+};
+
+void PrintTo(Device device, std::ostream* stream);
+
+}  // namespace kops_test
+
+// Tests are named Suite.Test/cpu and Suite.Test/cuda.
+#define KOPS_RUN_ON(suite, ...) \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(__VA_ARGS__), testing::PrintToStringParamName())
+#define KOPS_RUN_ON_EACH_DEVICE(suite) KOPS_RUN_ON(suite, Device::cpu, Device::cuda)

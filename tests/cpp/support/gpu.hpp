@@ -1,0 +1,35 @@
+// All that the tests need from CUDA. Failures throw std::runtime_error.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace kops_test::gpu {
+
+/// Why GPU tests cannot run here; empty when they can. This starts CUDA.
+const std::string& absence();
+bool is_hopper();
+
+/// Whether a kernel has faulted or hung, after which this process cannot use the GPU.
+bool lost();
+
+std::byte* allocate(std::size_t size);
+void release(std::byte* memory) noexcept;
+/// In any direction, on the legacy stream; returns when the bytes have arrived.
+void copy(std::byte* to, const std::byte* from, std::size_t size);
+
+/// Throws when the stream's work faults, or outlasts KOPS_TEST_HANG_SECONDS (default 120).
+void wait(void* stream = nullptr);
+
+/// A stream that does not synchronise with the legacy stream.
+std::shared_ptr<void> make_stream();
+
+/// Holds back later work on `stream` until the result is destroyed.
+std::shared_ptr<void> block(void* stream);
+
+/// Records what `enqueue` puts on `stream`, in the strictest capture mode. The result replays it.
+std::function<void()> capture(void* stream, const std::function<void()>& enqueue);
+
+}  // namespace kops_test::gpu
