@@ -18,6 +18,8 @@ class Torch(Framework):
         return torch
 
     def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        if shape and dtype is like.dtype:
+            return like.new_empty(*shape)  # the form that torch parses fastest
         return like.new_empty(shape, dtype=dtype)
 
     def check_output(self, array: Array) -> None:
