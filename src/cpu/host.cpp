@@ -30,8 +30,8 @@ std::string first_line(const std::string& path) {
 /// Zero for text that is not a whole number.
 std::int64_t to_integer(std::string_view text) {
   std::int64_t value = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, value).ptr == end ? value : 0;
+  const char* stop = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
+  return stop == text.data() + text.size() ? value : 0;
 }
 
 /// The value of the first line of /proc/cpuinfo with this key.

@@ -11,6 +11,8 @@ namespace kops::cpu {
 
 /// A cache line, which is also the widest vector.
 constexpr std::int64_t kLineBytes = 64;
+/// In elements.
+constexpr std::int64_t kWidestVector = kLineBytes / sizeof(float);
 
 /// The types that sums run in.
 template <class T>
@@ -64,10 +66,6 @@ struct Tile {
 /// The part of a matrix that starts at element (i, j).
 inline Strided<2> corner(const Strided<2>& matrix, std::int64_t i, std::int64_t j) {
   return matrix.shifted(i * matrix.stride[0] + j * matrix.stride[1]);
-}
-
-inline Strided<2> transposed(const Strided<2>& matrix) {
-  return {matrix.data, matrix.dtype, {matrix.stride[1], matrix.stride[0]}, matrix.present};
 }
 
 /// The matrix whose rows are copies of `row`, each `row_stride` elements after the last.

@@ -54,7 +54,7 @@ std::vector<Config> configs(const AddProblem& problem, const Device& device) {
   const std::int64_t cols =
       std::min(problem.length, transposes ? kTransposedTileCols : kTileElements);
   const std::int64_t rows =
-      std::min(Groups::longest(problem.rows), kTileElements / round_up<std::int64_t>(cols, 16));
+      std::min(Groups::longest(problem.rows), kTileElements / round_up(cols, kWidestVector));
   const double elements = static_cast<double>(problem.rows.count) * problem.length;
 
   return with_float_type(problem.out.dtype, [&]<class T>(T) {

@@ -137,7 +137,7 @@ class Worker {
     const Tile<T> scores = scores_.first(count, block_.size());
     load_keys(k_.first(count, k_.cols), problem_.k, first_key);
     simd_.multiply(scores, k_.operand(), q_.operand(), problem_.head_size, false);
-    if (problem_.softcap != 0) simd_.softcap(scores, static_cast<T>(problem_.softcap));
+    if (problem_.softcap != 0) simd_.softcap(scores, problem_.softcap);
     if (problem_.bias) apply_term(Combine::add, scores, problem_.bias, first_key);
     apply_positions(scores, first_key);
     if (problem_.mask) apply_term(Combine::mask, scores, problem_.mask, first_key);
@@ -218,7 +218,8 @@ class Worker {
 /// A guess from the shapes. A lone query costs as much as a whole vector of them.
 double multiply_adds(const AttentionProblem& problem) {
   const double pairs = static_cast<double>(problem.queries.expected_length) * problem.heads;
-  return static_cast<double>(problem.batch) * std::max(pairs, 16.0 * problem.kv_heads) *
+  return static_cast<double>(problem.batch) *
+         std::max<double>(pairs, kWidestVector * problem.kv_heads) *
          (problem.keys.expected_length + 1) * (problem.head_size + problem.value_size + 1);
 }
 
@@ -233,7 +234,7 @@ std::vector<Config> configs(const AttentionProblem& problem, const Device& devic
     result.workspace_size += problem.batch * sizeof(std::int64_t);
     return result;
   };
-  return {config(64, 64), config(64, 128), config(128, 128)};
+  return {config(64, 128), config(64, 64), config(128, 128)};
 }
 
 void launch(const AttentionProblem& problem, const Config& config, std::byte* workspace,

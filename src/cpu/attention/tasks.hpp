@@ -24,7 +24,7 @@ struct QueryBlock {
 /// with heads, so that decoding reads each key once for a whole group.
 class QueryBlocks {
  public:
-  /// Takes no tensor's data into account until index() is called.
+  /// Reads no tensor until index() is called.
   QueryBlocks(const AttentionProblem& attention, std::int64_t capacity)
       : problem(attention), capacity_(capacity) {}
 

@@ -70,7 +70,7 @@ std::vector<Config> configs(const MatmulProblem& given, const Device& device) {
     return block_config<PackedSummer>(concat("m", rows, "_n", cols, "_k", depth), problem,
                                       {workers, rows, cols, depth});
   };
-  return {config(384, 384, 128), config(528, 512, 256), config(192, 192, 128)};
+  return {config(528, 512, 256), config(384, 384, 128), config(192, 192, 128)};
 }
 
 void launch(const MatmulProblem& problem, const Config& config, std::byte* workspace,

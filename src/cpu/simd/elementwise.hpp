@@ -1,8 +1,10 @@
 // Primitives that change each element of a tile on its own.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 
 #include "cpu/simd/math.hpp"
@@ -38,12 +40,15 @@ void combine(Combine how, Tile<T> tile, Operand<T> operand) {
   }
 }
 
+inline void gelu(Tile<float> tile) {
+  transform(tile, [](Vector<float> x, auto...) HWY_ATTR { return hn::Mul(x, normal_cdf(x)); });
+}
+
 /// Through erfc, which keeps the negative tail accurate.
-template <class T>
-void gelu(Tile<T> tile) {
+inline void gelu(Tile<double> tile) {
   for (std::int64_t i = 0; i < tile.rows; ++i) {
-    for (T* x = tile.row(i); x != tile.row(i) + tile.cols; ++x) {
-      *x *= std::erfc(-*x / std::numbers::sqrt2_v<T>) / 2;
+    for (double* x = tile.row(i); x != tile.row(i) + tile.cols; ++x) {
+      *x *= std::erfc(-*x / std::numbers::sqrt2) / 2;
     }
   }
 }
@@ -75,7 +80,10 @@ void activate(Activation activation, Tile<T> tile) {
 }
 
 template <class T>
-void softcap(Tile<T> tile, T cap) {
+void softcap(Tile<T> tile, double limit) {
+  // A cap that rounded to zero or infinity would give NaN.
+  const auto cap = static_cast<T>(
+      std::clamp<double>(limit, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
   transform(tile, [cap](Vector<T> x, auto...)
                       HWY_ATTR { return hn::Mul(splat(cap), tanh(hn::Div(x, splat(cap)))); });
 }

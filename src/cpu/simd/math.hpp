@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <limits>
 #include <numbers>
 #include <type_traits>
@@ -85,6 +86,24 @@ HWY_INLINE V sigmoid(V x) {
   const V one = splat(T{1});
   const V small = exp(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(T{0})), small, one), hn::Add(one, small));
+}
+
+/// The standard normal distribution function. Its lower tail at -a is exp(-a^2 / 2) * t * P(t) with
+/// t = 1 / (1 + a / 4), where P is the Chebyshev interpolant of degree 8 for 0 <= a <= 13.5. Beyond
+/// that the tail is zero in f32.
+HWY_INLINE Vector<float> normal_cdf(Vector<float> x) {
+  constexpr std::array kHighestFirst{0.029286688F, -0.17007881F, 0.33170146F,
+                                     -0.24638745F, 0.22976676F,  0.020996366F,
+                                     0.10680633F,  0.09808562F,  0.09982304F};
+  const Vector<float> one = splat(1.0F);
+  const Vector<float> t = hn::Div(one, hn::MulAdd(hn::Abs(x), splat(0.25F), one));
+  Vector<float> series = splat(0.0F);
+  for (const float coefficient : kHighestFirst) {
+    series = hn::MulAdd(series, t, splat(coefficient));
+  }
+  const Vector<float> density = exp(hn::Mul(hn::Mul(x, x), splat(-0.5F)));
+  const Vector<float> tail = hn::Mul(hn::Mul(series, t), density);
+  return hn::IfThenElse(hn::Lt(x, splat(0.0F)), tail, hn::Sub(one, tail));
 }
 
 }  // namespace kops::cpu::KOPS_ISA

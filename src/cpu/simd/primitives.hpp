@@ -19,7 +19,7 @@ struct Products {
   std::int64_t register_rows, register_cols;
 
   /// Converts from any strides and alignment, and pads each row with zeros. Float tiles take every
-  /// type but f64, int8 and int64; double tiles take f64 too; int32 tiles take int8.
+  /// type but f64, int8 and int64; double tiles take f64 too; int32 tiles take only int8.
   void (*load)(Tile<T> to, const Strided<2>& from);
   /// Float tiles may also go to f16 and bf16, rounded to nearest even.
   void (*store)(const Strided<2>& to, Tile<T> from);
@@ -61,7 +61,7 @@ struct Primitives : Products<T> {
   void (*combine)(Combine how, Tile<T> tile, Operand<T> operand);
   void (*activate)(Activation activation, Tile<T> tile);
   /// x = cap * tanh(x / cap).
-  void (*softcap)(Tile<T> tile, T cap);
+  void (*softcap)(Tile<T> tile, double cap);
   void (*apply_positions)(Tile<T> scores, const Positions<T>& positions);
 
   /// Raises each of `maxima` to the largest value of its row or column. After a NaN it is

@@ -14,6 +14,36 @@
 HWY_BEFORE_NAMESPACE();
 namespace kops::cpu::KOPS_ISA {
 
+/// `count` elements of `Size` bytes that lie `step` bytes apart, then zeros up to `Lanes` elements.
+template <int Size, int Lanes>
+HWY_INLINE auto gather(const std::byte* from, std::int64_t step, std::int64_t count) {
+  std::array<std::byte, Size * Lanes> packed{};
+  if (step == Size) {
+    const hn::CappedTag<std::uint8_t, Size * Lanes> bytes;
+    const auto* first = reinterpret_cast<const std::uint8_t*>(from);
+    write_bytes(packed.data(), hn::LoadN(bytes, first, count * Size));
+  } else {
+    for (std::int64_t lane = 0; lane < count; ++lane) {
+      std::memcpy(&packed[lane * Size], from + lane * step, Size);
+    }
+  }
+  return packed;
+}
+
+/// The reverse of gather. It touches nothing but the `count` elements.
+template <int Size, int Lanes>
+HWY_INLINE void scatter(std::byte* to, std::int64_t step, std::int64_t count,
+                        const std::byte* packed) {
+  if (step == Size) {
+    const hn::CappedTag<std::uint8_t, Size * Lanes> bytes;
+    hn::StoreN(read_bytes(bytes, packed), bytes, reinterpret_cast<std::uint8_t*>(to), count * Size);
+  } else {
+    for (std::int64_t lane = 0; lane < count; ++lane) {
+      std::memcpy(to + lane * step, packed + lane * Size, Size);
+    }
+  }
+}
+
 template <DType Type, class T>
 void load_rows_as(Tile<T> to, const Strided<2>& from) {
   constexpr std::int64_t kSize = size_of(Type);
@@ -26,11 +56,8 @@ void load_rows_as(Tile<T> to, const Strided<2>& from) {
       write(row + j, decode<Type>(Tag<T>(), source + j * kSize));
     }
     for (std::int64_t j = whole; j < to.cols; j += kLanes<T>) {
-      std::array<std::byte, kLanes<T> * kSize> gathered{};
-      const std::int64_t count = std::min(kLanes<T>, to.cols - j);
-      for (std::int64_t lane = 0; lane < count; ++lane) {
-        std::memcpy(&gathered[lane * kSize], source + (j + lane) * step, kSize);
-      }
+      const auto gathered =
+          gather<kSize, kLanes<T>>(source + j * step, step, std::min(kLanes<T>, to.cols - j));
       write(row + j, decode<Type>(Tag<T>(), gathered.data()));
     }
   }
@@ -50,10 +77,8 @@ void store_rows_as(const Strided<2>& to, Tile<T> from) {
     for (std::int64_t j = whole; j < from.cols; j += kLanes<T>) {
       std::array<std::byte, kLanes<T> * kSize> encoded;
       encode<Type>(encoded.data(), read(row + j));
-      const std::int64_t count = std::min(kLanes<T>, from.cols - j);
-      for (std::int64_t lane = 0; lane < count; ++lane) {
-        std::memcpy(target + (j + lane) * step, &encoded[lane * kSize], kSize);
-      }
+      scatter<kSize, kLanes<T>>(target + j * step, step, std::min(kLanes<T>, from.cols - j),
+                                encoded.data());
     }
   }
 }

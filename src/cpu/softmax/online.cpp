@@ -26,6 +26,7 @@ enum Direction : std::uint8_t { kAlong, kAcross };
 constexpr std::int64_t kSmallTile = 1 << 12;
 constexpr std::int64_t kLargeTile = 1 << 17;
 constexpr std::int64_t kMinRowsAcross = 64;
+constexpr std::int64_t kLongRowsAcross = 512;
 constexpr std::int64_t kShortRow = 32;
 constexpr double kElementsPerThread = 1 << 14;
 
@@ -119,13 +120,21 @@ class Worker {
   T* terms_;
 };
 
+/// The rows that a tile should take, were there that many.
+std::int64_t tile_rows(std::int64_t length, Direction direction) {
+  const std::int64_t fitting = kSmallTile / round_up(length, kWidestVector);
+  if (direction == kAlong) return std::max<std::int64_t>(fitting, 1);
+  // Rows that must be read twice anyway are read in runs long enough for the prefetcher.
+  if (length > kLargeTile / kMinRowsAcross) return kLongRowsAcross;
+  return std::max(fitting - fitting % kWidestVector, kMinRowsAcross);
+}
+
 Config config_for(const SoftmaxProblem& problem, Direction direction, const char* threading,
                   std::int64_t workers) {
-  const std::int64_t fitting = kSmallTile / round_up<std::int64_t>(problem.length, 16);
-  const std::int64_t wanted = direction == kAcross ? std::max(fitting / 16 * 16, kMinRowsAcross)
-                                                   : std::max<std::int64_t>(fitting, 1);
-  const Plan plan{.workers = workers,
-                  .rows = std::min(wanted, Groups::longest(problem.rows)),
+  const std::int64_t wanted = tile_rows(problem.length, direction);
+  const std::int64_t rows = std::min(wanted, Groups::longest(problem.rows));
+  const Plan plan{.workers = std::min(workers, Groups(problem.rows, rows).count()),
+                  .rows = rows,
                   .cols = std::min(problem.length, kLargeTile / wanted),
                   .variant = direction};
   const std::string name = concat(direction == kAcross ? "across" : "along", threading);
@@ -135,8 +144,7 @@ Config config_for(const SoftmaxProblem& problem, Direction direction, const char
 
 std::vector<Config> configs(const SoftmaxProblem& problem, const Device& device) {
   const double elements = static_cast<double>(problem.rows.count) * problem.length;
-  const std::int64_t workers =
-      std::min(workers_for(elements, kElementsPerThread, device), problem.rows.count);
+  const std::int64_t workers = workers_for(elements, kElementsPerThread, device);
 
   const bool can_go_across = Groups::longest(problem.rows) >= 4;
   const bool rows_are_nearer =
