@@ -65,6 +65,8 @@ def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namesp
     """Measures and reports every case. Returns how many failed."""
     description = describe_run(device, arguments.tune)
     print(", ".join(f"{key}: {value}" for key, value in description.items()))
+    if device == "cpu" and (load := os.getloadavg()[0]) > (os.cpu_count() or 1) / 2:
+        print(f"The load average is {load:.1f}. Busy cores make the ratios meaningless.")
     settings = Settings(
         tune=arguments.tune == "on",
         all_peers=arguments.all_peers,

@@ -1,11 +1,12 @@
 """Compares a result with an f64 reference, element by element."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 
-# How many roundings of the accumulator, relative to the terms' magnitudes, a sum may lose.
-ACCUMULATOR_ROUNDINGS = 64
+# The accumulator's roundings that any result may lose. A sum of n terms may lose sqrt(n) more.
+BASE_ROUNDINGS = 64
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,15 @@ class Expected:
     """For each value, the magnitude of what may be rounded to the result's type."""
     summed: torch.Tensor
     """For each value, the sum of its terms' magnitudes."""
+    terms: int
+    """The length of the longest sum."""
 
     def tolerance(self, dtype: torch.dtype) -> torch.Tensor:
         stored = torch.finfo(dtype)
         accumulator = torch.finfo(torch.promote_types(dtype, torch.float32))
         storing = stored.eps * (self.rounded + stored.smallest_normal)
-        return storing + ACCUMULATOR_ROUNDINGS * accumulator.eps * self.summed
+        roundings = BASE_ROUNDINGS + math.sqrt(self.terms)
+        return storing + roundings * accumulator.eps * self.summed
 
     def mismatch(self, result: torch.Tensor) -> str | None:
         """What is wrong with `result`, if anything. Outside the sample it need only be finite."""
@@ -40,9 +44,7 @@ class Expected:
             return None
         worst = int(excess.argmax())
         got, want = float(sample.flatten()[worst]), float(self.values.flatten()[worst])
-        return (
-            f"{wrong} of {sample.numel()} sampled values are wrong, at worst {got:g} for {want:g}"
-        )
+        return f"{wrong} of {sample.numel()} samples are wrong, at worst {got:.7g} for {want:.7g}"
 
 
 def sample_indices(extent: int, count: int, device: str) -> torch.Tensor:

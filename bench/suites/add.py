@@ -39,7 +39,7 @@ class Add(Case):
         x, y, _ = inputs
         index = sample_indices(self.size, 2**20, self.device)
         sums = x[index].double() + y[index].double()
-        return Expected((index,), sums, rounded=sums.abs(), summed=sums.abs())
+        return Expected((index,), sums, rounded=sums.abs(), summed=sums.abs(), terms=2)
 
 
 def cases(device: str, dtype: torch.dtype) -> list[Case]:

@@ -109,9 +109,9 @@ class Attention(Case):
         k, v = (tensor[batches, :, key_heads].double() for tensor in inputs[1:])
         scores = q @ k.mT / math.sqrt(shape.head_size) + self.score_bias(heads, queries)
         weights = scores.softmax(-1)
-        terms = weights @ v.abs()
+        summed = weights @ v.abs()
         # Both the weights and the result may be rounded to the inputs' type.
-        return Expected(index, weights @ v, rounded=2 * terms, summed=terms)
+        return Expected(index, weights @ v, rounded=2 * summed, summed=summed, terms=shape.length)
 
 
 def heads_first(inputs: Inputs) -> Inputs:

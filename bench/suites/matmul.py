@@ -48,7 +48,8 @@ class Matmul(Case):
         rows = sample_indices(self.m, 256, self.device)
         a, b = inputs[0][rows].double(), inputs[1].double()
         product = a @ b
-        return Expected((rows,), product, rounded=product.abs(), summed=a.abs() @ b.abs())
+        summed = a.abs() @ b.abs()
+        return Expected((rows,), product, rounded=product.abs(), summed=summed, terms=self.k)
 
 
 def cases(device: str, dtype: torch.dtype) -> list[Case]:

@@ -53,7 +53,7 @@ class Softmax(Case):
     def expected(self, inputs: Inputs) -> Expected:
         rows = sample_indices(self.rows, 64, self.device)
         values = inputs[0][rows].double().softmax(-1)
-        return Expected((rows,), values, rounded=values, summed=values)
+        return Expected((rows,), values, rounded=values, summed=values, terms=self.columns)
 
 
 def cases(device: str, dtype: torch.dtype) -> list[Case]:
