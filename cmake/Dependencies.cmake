@@ -60,21 +60,21 @@ endfunction()
 # Defines the interface library `target`. The variable named by OVERRIDE chooses its directory.
 function(kops_header_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg ""
-    "HEADER;MINIMUM;OVERRIDE;CONDA_NAME;CONDA_VERSION;URL;SHA256" "")
+    "HEADER;MINIMUM;OVERRIDE;CONDA_NAME;VERSION;URL;SHA256" "")
 
+  set(root "${KOPS_DOWNLOAD_DIR}/${arg_CONDA_NAME}-${arg_VERSION}")
   set(include_dir "${${arg_OVERRIDE}}")
   if(NOT include_dir)
     unset(include_dir)
     # An earlier download comes first, so that switching options does not rebuild everything.
     find_path(include_dir "${arg_HEADER}" VALIDATOR kops_is_new_enough NO_CACHE
-      HINTS "${KOPS_DOWNLOAD_DIR}/${arg_CONDA_NAME}-${arg_CONDA_VERSION}/include")
+      HINTS "${root}/include" "${root}")
   endif()
   if(NOT include_dir)
-    kops_get_conda_package(${arg_CONDA_NAME} ${arg_CONDA_VERSION} root)
-    if(NOT root)
+    kops_get_conda_package(${arg_CONDA_NAME} ${arg_VERSION} conda_prefix)
+    if(NOT conda_prefix)
       message(STATUS "No ${arg_HEADER} of version ${arg_MINIMUM} or later: fetching ${arg_URL}. "
                      "To build offline, set ${arg_OVERRIDE} or CMAKE_PREFIX_PATH.")
-      set(root "${KOPS_DOWNLOAD_DIR}/${target}")
       # SOURCE_SUBDIR names no CMake project, so the archive is only unpacked.
       FetchContent_Declare(${target} URL "${arg_URL}" URL_HASH "SHA256=${arg_SHA256}"
         SOURCE_DIR "${root}" SOURCE_SUBDIR headers-only DOWNLOAD_EXTRACT_TIMESTAMP TRUE)
@@ -107,13 +107,13 @@ else()
 endif()
 kops_header_library(kops_dlpack
   HEADER dlpack/dlpack.h MINIMUM ${dlpack_minimum} OVERRIDE KOPS_DLPACK_INCLUDE_DIR
-  CONDA_NAME dlpack CONDA_VERSION 1.3
+  CONDA_NAME dlpack VERSION 1.3
   URL https://github.com/dmlc/dlpack/archive/v1.3.tar.gz
   SHA256 f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f)
 
 kops_header_library(kops_highway
   HEADER hwy/highway.h MINIMUM 1.2 OVERRIDE KOPS_HIGHWAY_INCLUDE_DIR
-  CONDA_NAME libhwy CONDA_VERSION 1.4.0
+  CONDA_NAME libhwy VERSION 1.4.0
   URL https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz
   SHA256 e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c)
 
