@@ -74,6 +74,19 @@ def test_import_before_or_after_torch(order):
 
 
 @pytest.mark.check
+@pytest.mark.usefixtures("jax")
+def test_jax_result_stays_on_the_device_of_its_input():
+    assert run("""
+        import jax, kops
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", 2)
+        x = jax.device_put(jax.numpy.ones(3), jax.devices()[1])
+        out = kops.add(x, x)
+        print(out.device.id, out.committed, out.sum())
+    """) == ["1", "True", "6.0"]
+
+
+@pytest.mark.check
 @pytest.mark.gpu
 @pytest.mark.usefixtures("torch")
 def test_import_before_torch_shares_the_gpu():

@@ -4,8 +4,6 @@ Its arrays are immutable and it shows no stream. So a call waits for its inputs,
 that no other array shares, and waits for its own work before JAX is given the results.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,15 +12,11 @@ import jax.numpy as jnp
 from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks.base import Array, DType, Framework, Shape
 
-
-@functools.cache
-def _allocator(device: Any) -> Callable[[Shape, DType], Array]:
-    """A compiled function's result is always a buffer of its own, even for a scalar."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
-    zeros: Callable[[Shape, DType], Array] = jax.jit(
-        lambda shape, dtype: jnp.zeros(shape, dtype), static_argnums=(0, 1), out_shardings=sharding
-    )
-    return zeros
+# A compiled function's result is always a buffer of its own, even for a scalar. The unused argument
+# commits it to the same device, as for any JAX operation.
+_zeros_beside = jax.jit(
+    lambda like, shape, dtype: jnp.zeros(shape, dtype), static_argnums=(1, 2), keep_unused=True
+)
 
 
 def _device_of(array: Array) -> Any:
@@ -51,7 +45,8 @@ class Jax(Framework):
         return self.zeros(like, shape, dtype)
 
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
-        return _allocator(_device_of(like))(shape, dtype)
+        with jax.default_device(_device_of(like)):
+            return _zeros_beside(like, shape, dtype)
 
     def check_output(self, array: Array) -> None:
         raise InvalidError("out: JAX arrays are immutable; omit out= and use the result")
@@ -61,4 +56,5 @@ class Jax(Framework):
 
     def capsule(self, array: Array, stream: int | None) -> object:
         _device_of(array)
-        return super().capsule(array.block_until_ready(), None)
+        # Unversioned, because JAX marks every versioned capsule read-only, our own results too.
+        return array.block_until_ready().__dlpack__()
