@@ -95,9 +95,9 @@ void check_every_candidate(const Call& call) {
   } catch (const std::runtime_error& error) {
     return fail(call, "dry run", text("\n  ", error.what()));
   }
-  const bool has_work = std::any_of(call.outputs.begin(), call.outputs.end(),
-                                    [](const Expectation& e) { return e.output().count() > 0; });
-  if (has_work && report.candidates.empty()) fail(call, "dry run", "\n  lists no candidate");
+  if (report.kernel != (report.candidates.empty() ? "" : report.candidates.front())) {
+    fail(call, report.kernel, "\n  is not the first candidate");
+  }
   expect_fast_kernel_first(call, report);
 
   // Last first: should a fast kernel bring the GPU down, the generic one has had its say.

@@ -26,9 +26,6 @@ void wait(void* stream = nullptr);
 /// A stream that does not synchronise with the legacy stream.
 std::shared_ptr<void> make_stream();
 
-/// Holds back later work on `stream` until the result is destroyed.
-std::shared_ptr<void> block(void* stream);
-
 /// Records what `enqueue` puts on `stream`, in the strictest capture mode. The result replays it.
 std::function<void()> capture(void* stream, const std::function<void()>& enqueue);
 

@@ -36,10 +36,6 @@ std::shared_ptr<void> make_stream() {
   throw std::runtime_error(absence());
 }
 
-std::shared_ptr<void> block(void* /*stream*/) {
-  throw std::runtime_error(absence());
-}
-
 std::function<void()> capture(void* /*stream*/, const std::function<void()>& /*enqueue*/) {
   throw std::runtime_error(absence());
 }

@@ -34,13 +34,6 @@ bool becomes_true(const Condition& condition) {
   return true;
 }
 
-void wait_for_flag(void* flag) {
-  const std::unique_ptr<std::atomic<bool>> open(static_cast<std::atomic<bool>*>(flag));
-  while (!*open) {
-    std::this_thread::yield();
-  }
-}
-
 }  // namespace
 
 const std::string& absence() {
@@ -99,18 +92,17 @@ std::shared_ptr<void> make_stream() {
   return {stream, cudaStreamDestroy};
 }
 
-std::shared_ptr<void> block(void* stream) {
-  auto* open = new std::atomic<bool>(false);  // wait_for_flag() frees it.
-  require(cudaLaunchHostFunc(static_cast<cudaStream_t>(stream), wait_for_flag, open),
-          "block a stream");
-  return {open, [](std::atomic<bool>* flag) { *flag = true; }};
-}
-
 std::function<void()> capture(void* stream, const std::function<void()>& enqueue) {
   auto* const captured = static_cast<cudaStream_t>(stream);
   require(cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal), "begin a capture");
-  enqueue();
   cudaGraph_t graph = nullptr;
+  try {
+    enqueue();
+  } catch (...) {
+    // A capture that stays open would fail every later test.
+    cudaStreamEndCapture(captured, &graph);
+    throw;
+  }
   require(cudaStreamEndCapture(captured, &graph), "end the capture");
   const std::shared_ptr<CUgraph_st> graph_owner(graph, cudaGraphDestroy);
 
