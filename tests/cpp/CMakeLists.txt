@@ -11,12 +11,14 @@ add_library(kops_test_support STATIC
   calls/attention_reference.cpp
   calls/logits.cpp
   calls/matmul.cpp
+  calls/samples.cpp
   calls/sequences.cpp
   calls/softmax.cpp
   support/accuracy.cpp
   support/array.cpp
   support/buffer.cpp
   support/call.cpp
+  support/files.cpp
   support/layout.cpp
   support/parallel.cpp
   support/types.cpp)
@@ -31,13 +33,32 @@ else()
 endif()
 
 add_executable(kops_tests
+  abi_test.cpp
   add_test.cpp
   attention_sequences_test.cpp
   attention_test.cpp
+  bad_arguments_test.cpp
+  bad_attention_test.cpp
+  bad_tensors_test.cpp
+  cache_test.cpp
+  concurrency_test.cpp
+  environment_test.cpp
+  exec_test.cpp
+  graph_test.cpp
+  harness_test.cpp
+  header_in_c.c
+  limits_test.cpp
+  loading_test.cpp
   matmul_test.cpp
   softmax_test.cpp
+  tuner_test.cpp
+  support/cache_fixture.cpp
+  support/child_process.cpp
   support/fixture.cpp
-  support/main.cpp)
+  support/main.cpp
+  support/refusal_fixture.cpp)
+set_source_files_properties(header_in_c.c PROPERTIES
+  COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)
 target_link_libraries(kops_tests PRIVATE kops_test_support GTest::gtest ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 #include "support/call.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 #include <utility>
@@ -76,6 +77,13 @@ std::string Call::faults(void* stream) const {
     faults += expectation.faults();
   }
   return faults;
+}
+
+bool Call::outputs_untouched() const {
+  return std::none_of(outputs.begin(), outputs.end(), [](const Expectation& expectation) {
+    expectation.output().buffer().download();
+    return expectation.output().buffer().first_change().has_value();
+  });
 }
 
 std::vector<std::byte> Call::output_bits(const kops_exec& exec) const {

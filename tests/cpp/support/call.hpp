@@ -55,6 +55,8 @@ struct Call {
   [[nodiscard]] Report dry_run(kops_exec exec) const;
   /// Waits for the call, and describes what is wrong with its outputs. Empty when all is well.
   [[nodiscard]] std::string faults(void* stream = nullptr) const;
+  /// Whether the outputs still hold what reset_outputs() put there.
+  [[nodiscard]] bool outputs_untouched() const;
   /// Runs from fresh outputs and returns the bytes of their elements.
   [[nodiscard]] std::vector<std::byte> output_bits(const kops_exec& exec) const;
 };

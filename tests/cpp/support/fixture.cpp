@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "support/child_process.hpp"
 #include "support/gpu.hpp"
 
 namespace kops_test {
@@ -110,7 +111,8 @@ void check_every_candidate(const Call& call) {
 }
 
 void DeviceTest::SetUp() {
-  if (!on_gpu() || gpu::absence().empty()) return;
+  // Looking for the GPU starts CUDA, which a child may have to avoid. Its parent has looked.
+  if (!on_gpu() || is_child() || gpu::absence().empty()) return;
   const char* required = std::getenv("KOPS_TEST_REQUIRE_GPU");
   if (required != nullptr && std::string_view(required) == "1") FAIL() << gpu::absence();
   GTEST_SKIP() << gpu::absence();

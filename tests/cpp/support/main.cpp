@@ -6,8 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "support/child_process.hpp"
+#include "support/files.hpp"
 #include "support/gpu.hpp"
-#include "support/scratch_directory.hpp"
 
 namespace kops_test {
 namespace {
@@ -52,7 +53,7 @@ class ResumeAfterGpuFault : public testing::EmptyTestEventListener {
 int run_tests() {
   // Keep away from the user's tuning cache and policy. A child's parent has chosen both already.
   std::optional<ScratchDirectory> cache;
-  if (std::getenv("KOPS_TEST_CHILD") == nullptr) {
+  if (!is_child()) {
     setenv("KOPS_CACHE_DIR", cache.emplace().path().c_str(), 1);
     unsetenv("KOPS_TUNE");
   }

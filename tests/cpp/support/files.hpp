@@ -1,31 +1,28 @@
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
-#include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace kops_test {
 
 /// A new empty directory, removed with its contents at the end of the scope.
 class ScratchDirectory {
  public:
-  ScratchDirectory() {
-    std::string name = std::filesystem::temp_directory_path() / "kops-test-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-    path_ = name;
-  }
+  ScratchDirectory();
   ScratchDirectory(const ScratchDirectory&) = delete;
   ScratchDirectory& operator=(const ScratchDirectory&) = delete;
-  ~ScratchDirectory() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
+  ~ScratchDirectory();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
   std::filesystem::path path_;
 };
+
+/// The finished entries in a cache directory, which need not exist.
+std::vector<std::filesystem::path> entries_in(const std::filesystem::path& directory);
+std::string read_file(const std::filesystem::path& path);
+void write_file(const std::filesystem::path& path, const std::string& contents);
 
 }  // namespace kops_test

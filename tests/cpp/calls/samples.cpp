@@ -1,0 +1,38 @@
+#include "calls/samples.hpp"
+
+#include "calls/add.hpp"
+#include "calls/attention.hpp"
+#include "calls/softmax.hpp"
+
+namespace kops_test {
+
+std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
+  MatmulSpec matmul = tunable_matmul();
+  matmul.bias = Operand{{matmul.b.back()}};
+  matmul.seed = seed;
+  return {
+      prepare(device, matmul),
+      prepare(device, AddSpec{.type = Type::bf16, .x = {100, 1024}, .seed = seed}),
+      prepare(device, SoftmaxSpec{.shape = {40, 2000}, .seed = seed}),
+      prepare(device, AttentionSpec{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}),
+  };
+}
+
+MatmulSpec tunable_matmul(std::int64_t rows) {
+  return {.type = Type::f16, .a = {rows, 256}, .b = {256, 192}};
+}
+
+std::vector<Call> calls_with_workspace(Device device, std::int64_t size_factor) {
+  const std::int64_t rows = 16 * size_factor;
+  return {
+      prepare(device, MatmulSpec{.type = Type::bf16, .a = {rows, 8192}, .b = {8192, 64}}),
+      prepare(device, MatmulSpec{.type = Type::f16,
+                                 .a = {rows, 64},
+                                 .b = {64, 64},
+                                 .bias = Operand{{rows, 1}},
+                                 .activation = KOPS_ACTIVATION_SILU}),
+      prepare(device, AttentionSpec{.queries = packed(ragged_lengths(rows, 50)), .causal = true}),
+  };
+}
+
+}  // namespace kops_test

@@ -1,0 +1,121 @@
+// Streams and CUDA graphs. A capture fails if a call synchronises, and work that went to any other
+// stream is missing from the replay.
+#include "calls/attention.hpp"
+#include "calls/samples.hpp"
+#include "support/child_process.hpp"
+#include "support/fixture.hpp"
+#include "support/gpu.hpp"
+
+namespace kops_test {
+namespace {
+
+class Graphs : public DeviceTest {
+ protected:
+  void* stream() {
+    if (!stream_) stream_ = gpu::make_stream();
+    return stream_.get();
+  }
+
+  kops_exec on_stream(kops_tune_policy tune, const char* kernel = nullptr) {
+    kops_exec exec = make_exec(tune, kernel);
+    exec.stream = stream();
+    return exec;
+  }
+
+  std::function<void()> capture(const Call& call, const kops_exec& exec, Report* report = nullptr) {
+    call.reset_outputs();
+    Report made;
+    auto replay = gpu::capture(stream(), [&] { made = call.start(exec); });
+    EXPECT_TRUE(call.outputs_untouched()) << "ran during capture: " << call.label;
+    if (report != nullptr) *report = made;
+    return replay;
+  }
+
+  static void expect_replay(const Call& call, const std::function<void()>& replay) {
+    call.reset_outputs();
+    replay();
+    EXPECT_EQ(call.faults(), "") << call.label;
+  }
+
+ private:
+  std::shared_ptr<void> stream_;
+};
+KOPS_RUN_ON(Graphs, Device::cuda);
+
+TEST_P(Graphs, CallsRunOnASideStream) {
+  for (const Call& call : one_call_of_each(device())) {
+    expect_right(call, on_stream(KOPS_TUNE_OFF));
+  }
+}
+
+TEST_P(Graphs, AReplaySeesNewInputs) {
+  std::vector<Call> calls = one_call_of_each(device());
+  const std::array later_values{one_call_of_each(device(), 1), one_call_of_each(device(), 2)};
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    for (const std::string& candidate : calls[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+      SCOPED_TRACE(candidate);
+      const auto replay = capture(calls[i], on_stream(KOPS_TUNE_OFF, candidate.c_str()));
+      for (const std::vector<Call>& later : later_values) {
+        calls[i].adopt_values(later[i]);
+        expect_replay(calls[i], replay);
+      }
+    }
+  }
+}
+
+TEST_P(Graphs, AReplaySeesNewSequenceLengths) {
+  Call call = prepare(device(), AttentionSpec{.queries = packed({10, 10, 380}), .causal = true});
+  const auto replay = capture(call, on_stream(KOPS_TUNE_OFF));
+  call.adopt_values(
+      prepare(device(), AttentionSpec{.queries = packed({200, 0, 195}, 5), .causal = true}));
+  expect_replay(call, replay);
+}
+
+TEST_P(Graphs, AFirstEverCallUnderCaptureDoesNotTune) {
+  if (!is_child()) {
+    const ChildProcess child;
+    child.expect_success();
+    EXPECT_FALSE(std::filesystem::exists(child.home() / ".cache/kops"));
+    return;
+  }
+  for (const Call& call : one_call_of_each(device())) {
+    Report report;
+    expect_replay(call, capture(call, on_stream(KOPS_TUNE_ON), &report));
+    EXPECT_EQ(report.origin, KOPS_ORIGIN_DEFAULT);
+    EXPECT_EQ(report.kernel, call.dry_run(make_exec(KOPS_TUNE_OFF)).kernel);
+  }
+}
+
+TEST_P(Graphs, AWorkspaceOutlivesCallsThatNeedMore) {
+  const std::vector<Call> small = calls_with_workspace(device());
+  const std::vector<Call> large = calls_with_workspace(device(), 8);
+  for (std::size_t i = 0; i < small.size(); ++i) {
+    std::vector<std::function<void()>> replays;
+    for (const std::string& candidate : small[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+      replays.push_back(capture(small[i], on_stream(KOPS_TUNE_OFF, candidate.c_str())));
+    }
+    for (const std::string& candidate : large[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+      expect_right(large[i], on_stream(KOPS_TUNE_OFF, candidate.c_str()));
+    }
+    for (const auto& replay : replays) {
+      expect_replay(small[i], replay);
+    }
+  }
+}
+
+TEST_P(Graphs, CheckingIndicesIsRefusedAndTheCaptureSurvives) {
+  const Call call = prepare(device(), AttentionSpec{.queries = packed({30, 9})});
+  const kops_exec plain = on_stream(KOPS_TUNE_OFF);
+  kops_exec checked = plain;
+  checked.flags = KOPS_CHECK_INDICES;
+  const auto replay = gpu::capture(stream(), [&] {
+    EXPECT_EQ(call.invoke(&checked), KOPS_ERR_UNSUPPORTED);
+    EXPECT_NE(std::string(kops_last_error()).find("capture"), std::string::npos);
+    call.start(plain);
+  });
+  expect_replay(call, replay);
+  expect_right(call, checked);
+}
+
+}  // namespace
+}  // namespace kops_test

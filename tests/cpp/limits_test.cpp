@@ -1,0 +1,147 @@
+// Sizes at which 32-bit offsets and launch grids give out.
+#include "calls/add.hpp"
+#include "calls/attention.hpp"
+#include "calls/matmul.hpp"
+#include "calls/softmax.hpp"
+#include "support/fixture.hpp"
+#include "support/gpu.hpp"
+
+namespace kops_test {
+namespace {
+
+class Limits : public DeviceTest {};
+KOPS_RUN_ON_EACH_DEVICE(Limits);
+
+constexpr std::array kLargeBatches{65535, 65536, 70000};
+
+TEST_P(Limits, AddWithOffsetsPast32BitsHuge) {
+  const Layout far{.far_axis = -2};
+  check(AddSpec{.type = Type::f16, .x = {3, 200}, .x_layout = far, .out_layout = far});
+  check(AddSpec{.type = Type::f16, .x = {3}, .y_layout = {.far_axis = -1}});
+}
+
+TEST_P(Limits, SoftmaxWithOffsetsPast32BitsHuge) {
+  const Layout far{.far_axis = -2};
+  for (const int axis : {0, 1}) {
+    check(SoftmaxSpec{
+        .type = Type::f16, .shape = {3, 200}, .axis = axis, .x_layout = far, .out_layout = far});
+  }
+  const Operand operand{.shape = {3, 200}, .layout = far};
+  check(SoftmaxSpec{.type = Type::f16, .shape = {3, 200}, .bias = operand, .mask = operand});
+}
+
+TEST_P(Limits, MatmulWithOffsetsPast32BitsHuge) {
+  for (const auto tensor :
+       {&MatmulSpec::a_layout, &MatmulSpec::b_layout, &MatmulSpec::out_layout}) {
+    for (const int axis : {-3, -2}) {
+      MatmulSpec spec{.type = Type::f16, .a = {2, 3, 16}, .b = {2, 16, 64}};
+      spec.*tensor = {.far_axis = axis};
+      check(spec);
+    }
+  }
+}
+
+TEST_P(Limits, AttentionWithOffsetsPast32BitsHuge) {
+  for (const int axis : {-4, -3, -2}) {
+    const Layout far{.far_axis = axis};
+    check(AttentionSpec{.queries = batched(2, 5), .q_layout = far, .out_layout = far});
+    check(AttentionSpec{.queries = batched(2, 5), .k_layout = far, .v_layout = far});
+  }
+  const Operand scores{.shape = {2, 5, 5}, .layout = {.far_axis = -3}};
+  check(AttentionSpec{
+      .queries = batched(1, 5), .bias = scores, .mask = scores, .lse_layout = {.far_axis = -2}});
+}
+
+TEST_P(Limits, PagesWithOffsetsPast32BitsHuge) {
+  const Layout far{.far_axis = -4};
+  check(AttentionSpec{.queries = batched(3, 1),
+                      .keys = paged(16, {32, 20, 31}),
+                      .k_layout = far,
+                      .v_layout = far,
+                      .edit = [](const AttentionTensors& tensors) {
+                        const std::int64_t last_page = tensors.k.shape()[0] - 1;
+                        tensors.page_table.set({0, 1}, static_cast<double>(last_page));
+                        tensors.k.slice(0, last_page, 1).randomize(1);
+                        tensors.v.slice(0, last_page, 1).randomize(2);
+                      }});
+}
+
+TEST_P(Limits, AddAndSoftmaxBeyondTheGridHuge) {
+  for (const int batch : kLargeBatches) {
+    check(AddSpec{.type = Type::f16, .x = {batch, 8}, .y = Shape{batch, 1}});
+    check(SoftmaxSpec{.type = Type::f16, .shape = {batch, 8}});
+  }
+}
+
+TEST_P(Limits, MatmulBeyondTheGridHuge) {
+  for (const int batch : kLargeBatches) {
+    check(MatmulSpec{.type = Type::f16, .a = {batch, 2, 8}, .b = {batch, 8, 2}});
+  }
+  check(MatmulSpec{.type = Type::i8,
+                   .out_type = Type::i32,
+                   .a = {4, 16},
+                   .b = {16, 70000},
+                   .b_layout = kTransposed});
+}
+
+TEST_P(Limits, AttentionBeyondTheGridHuge) {
+  for (const int batch : kLargeBatches) {
+    check(AttentionSpec{
+        .queries = batched(batch, 1), .keys = batched(batch, 2), .heads = 1, .head_size = 8});
+  }
+  check(AttentionSpec{.queries = batched(1, 2), .heads = 70000, .head_size = 8});
+  check(AttentionSpec{.queries = packed(ragged_lengths(70000, 2)), .heads = 1, .head_size = 8});
+}
+
+class GpuLimits : public DeviceTest {};
+KOPS_RUN_ON(GpuLimits, Device::cuda);
+
+/// Fills `size` bytes with copies of the first `period` bytes of `pattern`, doubling as it goes.
+void tile(std::byte* memory, std::int64_t size, const Array& pattern, std::int64_t period) {
+  gpu::copy(memory, pattern.buffer().before() + pattern.origin(), period);
+  for (std::int64_t filled = period; filled < size; filled *= 2) {
+    gpu::copy(memory + filled, memory, std::min(filled, size - filled));
+  }
+}
+
+TEST_P(GpuLimits, SoftmaxOverMoreThan2To32ElementsHuge) {
+  // The input repeats a few rows. Their count is odd, so an offset that wraps finds the wrong one.
+  constexpr std::int64_t kPatternRows = 7;
+  constexpr std::int64_t kLength = 4096;
+  constexpr std::int64_t kRepeats = (std::int64_t{1} << 32) / (kPatternRows * kLength) + 3;
+  const Call pattern =
+      prepare(device(), SoftmaxSpec{.type = Type::f16, .shape = {kPatternRows, kLength}});
+  const Array& pattern_out = pattern.outputs[0].output();
+  const std::int64_t period = pattern_out.count() * size_of(Type::f16);
+  const std::int64_t size = kRepeats * period;
+
+  std::shared_ptr<std::byte> memory;
+  try {
+    memory = allocate(device(), 2 * size);
+  } catch (const std::runtime_error& error) {
+    GTEST_SKIP() << "needs 16 GiB: " << error.what();
+  }
+  Shape shape{kRepeats * kPatternRows, kLength};
+  const DLTensor x{memory.get(), {kDLCUDA, 0}, 2, dlpack_type(Type::f16), shape.data(), nullptr, 0};
+  DLTensor out = x;
+  out.byte_offset = size;
+  const Call whole{
+      .invoke = [&](const kops_exec* exec) { return kops_softmax(&x, &out, nullptr, exec); }};
+
+  tile(memory.get(), size, pattern.inputs[0], period);
+  pattern.reset_outputs();
+  for (const std::string& candidate : whole.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    tile(memory.get() + size, size, pattern_out, period);
+    whole.start(make_exec(KOPS_TUNE_OFF, candidate.c_str()));
+    gpu::wait();
+    for (const std::int64_t repeat :
+         {std::int64_t{0}, kRepeats / 4 + 1, kRepeats / 2 + 1, kRepeats - 3, kRepeats - 1}) {
+      gpu::copy(pattern_out.buffer().live() + pattern_out.origin(),
+                memory.get() + size + repeat * period, period);
+      EXPECT_EQ(pattern.faults(), "") << candidate << ", from row " << repeat * kPatternRows;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kops_test

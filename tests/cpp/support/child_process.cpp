@@ -1,0 +1,99 @@
+#include "support/child_process.hpp"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace kops_test {
+namespace {
+
+constexpr unsigned kHangSeconds = 120;
+
+bool is_inherited(std::string_view setting) {
+  constexpr std::array kDropped{"KOPS_", "GTEST_", "HOME=", "XDG_CACHE_HOME="};
+  return std::none_of(kDropped.begin(), kDropped.end(),
+                      [&](const char* prefix) { return setting.starts_with(prefix); });
+}
+
+int wait_for(pid_t pid) {
+  int status = 0;
+  if (waitpid(pid, &status, 0) != pid) throw std::runtime_error("cannot wait for a child");
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+}  // namespace
+
+bool is_child() {
+  return std::getenv("KOPS_TEST_CHILD") != nullptr;
+}
+
+ChildProcess::ChildProcess(std::vector<std::string> settings) {
+  settings.emplace_back("KOPS_TEST_CHILD=1");
+  settings.push_back("HOME=" + home().string());
+  std::vector<char*> environment;
+  environment.reserve(settings.size());
+  for (std::string& setting : settings) {
+    environment.push_back(setting.data());
+  }
+  for (char** setting = environ; *setting != nullptr; ++setting) {
+    if (is_inherited(*setting)) environment.push_back(*setting);
+  }
+  environment.push_back(nullptr);
+
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  std::string program = std::filesystem::read_symlink("/proc/self/exe");
+  std::string filter = std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name();
+  const std::array<char*, 3> arguments{program.data(), filter.data(), nullptr};
+
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  const int error =
+      posix_spawn(&pid_, program.c_str(), &actions, nullptr, arguments.data(), environment.data());
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  output_ = ends[0];
+  if (error != 0) throw std::runtime_error("cannot start " + program);
+}
+
+ChildProcess::Result ChildProcess::finish() const {
+  std::string output;
+  std::array<char, 4096> piece{};
+  for (ssize_t size = 0; (size = read(output_, piece.data(), piece.size())) > 0;) {
+    output.append(piece.data(), size);
+  }
+  close(output_);
+  return {wait_for(pid_), output};
+}
+
+std::string ChildProcess::expect_success() const {
+  const Result result = finish();
+  const bool passed =
+      result.status == 0 && result.output.find("PASSED  ] 1 test") != std::string::npos;
+  EXPECT_TRUE(passed) << "the child ended with status " << result.status << ":\n" << result.output;
+  return result.output;
+}
+
+void expect_success_in_fork(const std::function<void()>& body) {
+  std::fflush(nullptr);
+  const pid_t pid = fork();
+  ASSERT_GE(pid, 0);
+  if (pid == 0) {
+    alarm(kHangSeconds);
+    EXPECT_NO_THROW(body());
+    std::fflush(nullptr);
+    std::_Exit(testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS);
+  }
+  EXPECT_EQ(wait_for(pid), 0) << "the forked child failed";
+}
+
+}  // namespace kops_test
