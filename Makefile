@@ -20,7 +20,7 @@ BUILD = $(abspath $(BUILD_ROOT))/$(if $(filter ON,$(CUDA)),cuda,cpu)
 DOWNLOADS := $(abspath $(BUILD_ROOT))/downloads
 BIN := $(abspath $(VENV))/bin
 ACTIVATIONS := $(DOWNLOADS)/gpt2_activations.npz
-WITH_KOPS = PYTHONPATH=$(BUILD)/python KOPS_BUILD_DIR=$(BUILD)
+PYTEST = PYTHONPATH=$(BUILD)/python $(BIN)/python -m pytest
 
 # $(call tools,NAME): marks that PACKAGES_NAME, or else pyproject.toml's group NAME, is installed.
 tools = $(addprefix $(VENV)/.has-,$(1))
@@ -47,7 +47,15 @@ configure = $(CMAKE) -S . -B $(BUILD) -DKOPS_CUDA=$(CUDA) -DKOPS_DOWNLOAD_DIR=$(
 build_wheel = $(BIN)/pip wheel --no-deps --wheel-dir $(1) \
   -C cmake.define.KOPS_CUDA=$(2) -C cmake.define.KOPS_DOWNLOAD_DIR=$(DOWNLOADS) .
 
-.PHONY: library all run test check lint format install wheel pack release-check clean
+# $(call test_install,CUDA): tests this build once installed, and a wheel built from scratch.
+define test_install
+rm -rf $(BUILD_ROOT)/wheel
+$(call build_wheel,$(BUILD_ROOT)/wheel,$(1))
+KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/wheel $(PYTEST) tests/install
+endef
+
+.PHONY: library all run test test-cpp test-python check check-python check-bench check-install \
+  lint lint-python lint-cpp format install wheel pack release-check clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -64,23 +72,35 @@ run: $(NEED_CMAKE)
 	$(CMAKE) --build $(BUILD)
 	$(BUILD)/bin/transformer_block
 
-test: all $(call tools,test)
+test: test-cpp test-python
+
+test-cpp: all
 	$(BUILD)/bin/kops_tests --gtest_brief=1
-	$(WITH_KOPS) $(BIN)/pytest tests/python -m "not check"
 
-check: all $(call tools,check) $(ACTIVATIONS)
-	$(WITH_KOPS) KOPS_GPT2_ACTIVATIONS=$(ACTIVATIONS) $(BIN)/pytest tests/python -m check
-	$(WITH_KOPS) $(BIN)/python -m pytest tests/bench
-	rm -rf $(BUILD_ROOT)/check-wheel
-	$(call build_wheel,$(BUILD_ROOT)/check-wheel,OFF)
-	KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/check-wheel $(BIN)/pytest tests/install
+test-python: all $(call tools,test)
+	$(PYTEST) tests/python -m "not check"
 
-lint: $(NEED_CMAKE) $(call tools,build lint)
-	$(call configure,TESTS EXAMPLES PYTHON)
-	scripts/clang-checks lint $(DOWNLOADS) $(BUILD) $(JOBS)
+check: check-python check-bench check-install
+
+check-python: all $(call tools,check) $(ACTIVATIONS)
+	KOPS_GPT2_ACTIVATIONS=$(ACTIVATIONS) $(PYTEST) tests/python -m check
+
+check-bench: all $(call tools,check)
+	$(PYTEST) tests/bench
+
+check-install: all $(call tools,test)
+	$(call test_install,OFF)
+
+lint: lint-python lint-cpp
+
+lint-python: $(call tools,lint)
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy bindings/python/kops bench examples
+
+lint-cpp: $(NEED_CMAKE) $(call tools,build)
+	$(call configure,TESTS EXAMPLES PYTHON)
+	scripts/clang-checks lint $(DOWNLOADS) $(BUILD) $(JOBS)
 
 format: $(call tools,lint)
 	scripts/clang-checks format $(DOWNLOADS)
@@ -97,15 +117,12 @@ pack: all $(ACTIVATIONS)
 	scripts/pack $(BUILD) $(BIN)/python $(ACTIVATIONS) dist/kops-pack.tar.gz
 
 release-check: all $(call tools,test)
-	rm -rf $(BUILD_ROOT)/release-wheel
-	$(call build_wheel,$(BUILD_ROOT)/release-wheel,ON)
-	KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/release-wheel $(BIN)/pytest tests/install
+	$(call test_install,ON)
 	scripts/check-old-dlpack $(abspath $(BUILD_ROOT))/old-dlpack $(DOWNLOADS)
 	scripts/check-sanitizers $(abspath $(BUILD_ROOT))/sanitizers $(DOWNLOADS)
 
 clean:
-	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda check-wheel release-wheel old-dlpack sanitizers)
-	rm -rf $(DOWNLOADS) dist/kops-*
+	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads wheel old-dlpack sanitizers) dist/kops-*
 
 $(VENV)/.ready:
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
@@ -118,4 +135,4 @@ $(VENV)/.has-%: pyproject.toml $(VENV)/.ready
 
 $(ACTIVATIONS): tests/python/save_gpt2_activations.py | $(call tools,check)
 	mkdir -p $(@D)
-	$(WITH_KOPS) $(BIN)/python $< $@
+	$(BIN)/python $< $@
