@@ -311,7 +311,7 @@ TEST_P(Attention, ScoresThatGrowOrFallAlongTheKeys) {
   }
 }
 
-TEST_P(Attention, HugeScoresGiveTheValueItself) {
+TEST_P(Attention, EnormousScoresGiveTheValueItself) {
   const double value = 133120;
   const auto edit = [=](const AttentionTensors& tensors) {
     for (const Array& input : {tensors.q, tensors.k, tensors.v}) {

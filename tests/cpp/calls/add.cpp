@@ -24,8 +24,8 @@ Call prepare(Device device, const AddSpec& spec) {
   if (spec.in_place != AddSpec::kNo) out.randomize(seeds.bits());
 
   const auto operand = [&](AddSpec::InPlace which, const Shape& own, const Layout& layout) {
-    if (spec.in_place == which || spec.in_place == AddSpec::kOverBoth) return out;
-    return Array::input(device, spec.type, own, layout, seeds.bits());
+    const bool is_out = spec.in_place == which || spec.in_place == AddSpec::kOverBoth;
+    return is_out ? out : Array::input(device, spec.type, own, layout, seeds.bits());
   };
   const Array x = operand(AddSpec::kOverX, spec.x, spec.x_layout);
   const Array y = operand(AddSpec::kOverY, spec.y.value_or(spec.x), spec.y_layout);

@@ -60,7 +60,7 @@ class Array {
     Type type = Type::f32;
     Shape shape, strides;
     std::int64_t origin = 0;
-    DLTensor tensor{};
+    DLTensor tensor{.device = {kDLCPU, 0}};
   };
 
   explicit Array(View view, std::int64_t byte_offset = 0);

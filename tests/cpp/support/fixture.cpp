@@ -1,5 +1,6 @@
 #include "support/fixture.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 #include <string_view>
@@ -102,9 +103,8 @@ void check_every_candidate(const Call& call) {
   expect_fast_kernel_first(call, report);
 
   // Last first: should a fast kernel bring the GPU down, the generic one has had its say.
-  for (auto name = report.candidates.rbegin(); name != report.candidates.rend(); ++name) {
-    check_candidate(call, *name);
-  }
+  std::for_each(report.candidates.rbegin(), report.candidates.rend(),
+                [&](const std::string& candidate) { check_candidate(call, candidate); });
   // Only a workspace of the library's own makes the default run differ from the first candidate's.
   if (report.candidates.empty() || report.workspace_size > 0) expect_right(call, by_default);
   expect_inputs_unchanged(call);
