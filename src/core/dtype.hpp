@@ -34,6 +34,12 @@ constexpr bool is_fp8(DType dtype) {
   return dtype == DType::e4m3 || dtype == DType::e5m2;
 }
 
+/// The type in which products of `input` are summed.
+constexpr DType accumulator_type(DType input) {
+  if (input == DType::i8) return DType::i32;
+  return input == DType::f64 ? DType::f64 : DType::f32;
+}
+
 /// These names appear in cache keys, so they never change.
 constexpr const char* to_string(DType dtype) {
   switch (dtype) {

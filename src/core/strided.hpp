@@ -23,14 +23,25 @@ struct Strided {
 
   KOPS_HOST_DEVICE explicit operator bool() const { return present; }
 
-  /// The address of an element. Indices left out at the end are zero.
+  /// How many elements from `data` an element lies. Indices left out at the end are zero.
   template <class... Index>
-  [[nodiscard]] KOPS_HOST_DEVICE std::byte* at(Index... index) const {
+  [[nodiscard]] KOPS_HOST_DEVICE std::int64_t offset_of(Index... index) const {
     static_assert(sizeof...(Index) <= Rank);
     std::int64_t offset = 0;
     [[maybe_unused]] int axis = 0;
     ((offset += static_cast<std::int64_t>(index) * stride[axis++]), ...);
-    return data + offset * size_of(dtype);
+    return offset;
+  }
+
+  template <class... Index>
+  [[nodiscard]] KOPS_HOST_DEVICE std::byte* at(Index... index) const {
+    return data + offset_of(index...) * size_of(dtype);
+  }
+
+  /// For a kernel that knows the type, and has checked the alignment.
+  template <class T, class... Index>
+  [[nodiscard]] KOPS_HOST_DEVICE T* typed_at(Index... index) const {
+    return reinterpret_cast<T*>(data) + offset_of(index...);
   }
 
   /// The same array, starting `elements` further on.
@@ -38,6 +49,10 @@ struct Strided {
     return {data + elements * size_of(dtype), dtype, stride, present};
   }
 };
+
+KOPS_HOST_DEVICE Strided<2> transposed(const Strided<2>& matrix) {
+  return {matrix.data, matrix.dtype, {matrix.stride[1], matrix.stride[0]}, matrix.present};
+}
 
 /// The loops around an operation's innermost work, for `Operands` arrays that advance together.
 /// Outermost axis first, with no axis of size 1, and neighbours merged wherever strides allow.

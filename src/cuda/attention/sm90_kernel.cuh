@@ -1,0 +1,67 @@
+// The Hopper attention kernel's entry: it sets up the rings, then splits the warps into roles.
+#pragma once
+
+#include <utility>
+
+#include "cuda/attention/sm90_consumer.cuh"
+#include "cuda/attention/sm90_producer.cuh"
+
+namespace kops::cuda::sm90 {
+
+constexpr int kMaxSharedBytes = 227 * 1024;
+
+// By index, since nvcc cannot launch a kernel whose template argument is a struct.
+template <class T, std::size_t kIndex, bool kAlibi>
+__global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
+    attend(const __grid_constant__ Arguments args) {
+  constexpr Tiling kTiling = kTilings[kIndex];
+  static_assert(sizeof(Shared<T, kTiling>) <= kMaxSharedBytes);
+  extern __shared__ __align__(1024) std::byte shared_bytes[];
+  auto& shared = *reinterpret_cast<Shared<T, kTiling>*>(shared_bytes);
+
+  if (threadIdx.x == 0) {
+    ptx::prefetch(args.q_map);
+    ptx::prefetch(args.k_map);
+    ptx::prefetch(args.v_map);
+    shared.initialise();
+    ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
+  }
+  __syncthreads();
+  ptx::wait_for_previous_kernel();
+  ptx::let_next_kernel_start();
+
+  constexpr int kProducerWarps = ptx::kWarpgroupSize / kWarpSize;
+  const int warp = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
+  if (warp < kProducerWarps) {
+    ptx::shrink_registers<kTiling.producer_registers()>();
+    produce(shared, args, warp);
+  } else {
+    ptx::grow_registers<kTiling.consumer_registers()>();
+    Consumer<T, kTiling, kAlibi>(shared, args, warp - kProducerWarps).run();
+  }
+}
+
+template <class T, std::size_t kIndex, bool kAlibi>
+void launch_variant(const Arguments& args, Grid grid, const Device& device) {
+  constexpr auto kKernel = attend<T, kIndex, kAlibi>;
+  constexpr int kSharedBytes = sizeof(Shared<T, kTilings[kIndex]>);
+  grid.threads = kTilings[kIndex].threads();
+  grid.shared_bytes = kSharedBytes;
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kSharedBytes);
+  launch(kKernel, grid, device, args);
+}
+
+template <class T, bool kAlibi, std::size_t... kIndices>
+constexpr auto launchers(std::index_sequence<kIndices...> /*tilings*/) {
+  return std::array{launch_variant<T, kIndices, kAlibi>...};
+}
+
+template <class T>
+void launch_attention(std::size_t tiling, const Arguments& args, Grid grid, const Device& device) {
+  constexpr auto kEveryTiling = std::make_index_sequence<kTilings.size()>{};
+  const auto variants = args.problem.alibi_slopes ? launchers<T, true>(kEveryTiling)
+                                                  : launchers<T, false>(kEveryTiling);
+  variants[tiling](args, grid, device);
+}
+
+}  // namespace kops::cuda::sm90

@@ -1,0 +1,177 @@
+// The producer warpgroup of the Hopper attention kernel. One warp picks tiles and loads their
+// queries, one streams keys, and one streams values; so none of them ever waits for another's ring.
+#pragma once
+
+#include "cuda/attention/sm90_plan.cuh"
+#include "cuda/tile/load_rows.cuh"
+
+namespace kops::cuda::sm90 {
+
+/// Turns rising tile indices into sequences, heads and ranks. A whole warp runs it.
+template <Tiling kTiling>
+class TileFinder {
+ public:
+  struct Found {
+    /// Negative after the last tile.
+    int sequence;
+    TilePlace place;
+  };
+
+  __device__ explicit TileFinder(const Arguments& args) : args_(args) {}
+
+  __device__ Found find(int index) {
+    if (index >= kMaxRows) return {-1, {}};  // only overlapping sequences claim so many tiles
+    return args_.problem.queries.uniform() ? find_among_equals(index) : search(index);
+  }
+
+ private:
+  [[nodiscard]] __device__ int heads() const { return static_cast<int>(args_.problem.heads); }
+  [[nodiscard]] __device__ int batch() const { return static_cast<int>(args_.problem.batch); }
+
+  /// The heads of all sequences form one list, so a group may span sequences.
+  [[nodiscard]] __device__ Found find_among_equals(int index) const {
+    const int tiles = ceil_div(static_cast<int>(args_.problem.queries.rows), kTiling.queries);
+    if (index >= batch() * heads() * tiles) return {-1, {}};
+    const TilePlace place = place_tile(index, batch() * heads(), tiles, args_.group_size);
+    return {place.head / heads(), {place.head % heads(), place.rank}};
+  }
+
+  /// Looks at 32 sequences at a time, and resumes where the last search ended.
+  __device__ Found search(int index) {
+    for (; first_sequence_ < batch(); first_sequence_ += kWarpSize) {
+      const int sequence = first_sequence_ + lane_index();
+      const auto length = sequence < batch() ? args_.problem.queries[sequence].length : 0;
+      const int tiles = ceil_div(static_cast<int>(length), kTiling.queries);
+
+      // Counted for one head, 32 sequences' tiles fit an int whatever the lengths claim.
+      int through = tiles;
+#pragma unroll
+      for (int distance = 1; distance < kWarpSize; distance *= 2) {
+        const int earlier = __shfl_up_sync(kAllLanes, through, distance);
+        if (lane_index() >= distance) through += earlier;
+      }
+      through += tiles_before_;
+
+      const int passed = __popc(__ballot_sync(kAllLanes, through <= index / heads()));
+      if (passed < kWarpSize) {
+        const int own_tiles = __shfl_sync(kAllLanes, tiles, passed);
+        const int before = __shfl_sync(kAllLanes, through, passed) - own_tiles;
+        return {first_sequence_ + passed,
+                place_tile(index - before * heads(), heads(), own_tiles, args_.group_size)};
+      }
+      tiles_before_ = __shfl_sync(kAllLanes, through, kWarpSize - 1);
+    }
+    return {-1, {}};
+  }
+
+  const Arguments& args_;
+  int first_sequence_ = 0;
+  int tiles_before_ = 0;
+};
+
+/// A slope or sink. The call-free twin of load_as(), since a call would serialise every wgmma.
+__device__ __forceinline__ float load_per_head(const std::byte* address, DType dtype) {
+  switch (dtype) {
+    case DType::f16: return __half2float(load_unaligned<__half>(address));
+    case DType::bf16: return __bfloat162float(load_unaligned<__nv_bfloat16>(address));
+    case DType::f32: return load_unaligned<float>(address);
+    default: return static_cast<float>(load_unaligned<double>(address));
+  }
+}
+
+template <Tiling kTiling>
+__device__ __forceinline__ void describe_work(Work& work, const Arguments& args, int sequence,
+                                              TilePlace place) {
+  const AttentionProblem& problem = args.problem;
+  work.head = place.head;
+  work.kv_head =
+      place.head / (static_cast<int>(problem.heads) / static_cast<int>(problem.kv_heads));
+  work.q_entry = problem.queries.packed ? 0 : sequence;
+  work.k_entry = problem.keys.packed ? 0 : sequence;
+
+  const RowRange queries = problem.queries[sequence];
+  const auto q_length = static_cast<int>(queries.length);
+  const int q_end = q_length - place.rank * kTiling.queries;
+  const int q_count = min(q_end, kTiling.queries);
+  work.q_origin = static_cast<int>(queries.start) + q_end - kTiling.queries;
+  work.q_count = q_count;
+
+  const RowRange k_rows = problem.keys[sequence];
+  const Interval keys = padded_rows(static_cast<int>(k_rows.length), kTiling.keys);
+  const int end =
+      static_cast<int>(problem.first_position(q_length, keys.size())) + keys.begin + q_end;
+  work.k_origin = static_cast<int>(k_rows.start) - keys.begin;
+  work.keys = keys;
+  work.position = end - kTiling.queries;
+  work.blocks = args.window.touched_blocks({end - q_count, end}, keys, kTiling.keys);
+
+  const Strided<2>& slopes = problem.alibi_slopes;
+  const Strided<1>& sinks = problem.sinks;
+  if (slopes) {
+    work.slope = args.inverse_scale * load_per_head(slopes.at(sequence, place.head), slopes.dtype);
+  }
+  work.sink = sinks ? load_per_head(sinks.at(place.head), sinks.dtype) : -kInfinity<float>;
+}
+
+__device__ __forceinline__ int next_tile_index(const Arguments& args, int round) {
+  const auto block = static_cast<int>(blockIdx.x);
+  const auto blocks = static_cast<int>(gridDim.x);
+  if (args.claimed == nullptr || round == 0) return fixed_tile_index(round, block, blocks);
+  return blocks + ptx::uniform(lane_index() == 0 ? atomicAdd(args.claimed, 1) : 0);
+}
+
+/// By a whole warp.
+template <class T, Tiling kTiling>
+__device__ __forceinline__ void schedule_tiles(Shared<T, kTiling>& shared, const Arguments& args) {
+  TileFinder<kTiling> finder(args);
+  for (int tile = 0;; ++tile) {
+    // Waiting first keeps a block from claiming work earlier than it must.
+    shared.work_ring.wait_until_free(tile);
+    const auto [sequence, place] = finder.find(next_tile_index(args, tile));
+    if (lane_index() == 0) {
+      Work& work = shared.work[shared.work_ring.slot(tile)];
+      work.q_count = 0;
+      if (sequence >= 0) describe_work<kTiling>(work, args, sequence, place);
+      shared.work_ring.publish(tile);
+      if (sequence >= 0) {
+        load_rows(shared.q, shared.q_ring, tile, args.q_map,
+                  {work.q_entry, work.head, work.q_origin + kTiling.queries - work.q_count,
+                   work.q_count});
+      }
+    }
+    __syncwarp();
+    if (sequence < 0) return;
+  }
+}
+
+/// By lane 0. Streams the key or value blocks of every tile, last block first.
+template <class T, Tiling kTiling, class Slots>
+__device__ __forceinline__ void stream_blocks(Shared<T, kTiling>& shared, Slots& slots,
+                                              Ring<kKeyStages>& ring, const CUtensorMap& map) {
+  unsigned item = 0;
+  for (unsigned tile = 0;; ++tile) {
+    const Work work = shared.await_work(tile);
+    if (work.q_count == 0) return;
+    shared.work_ring.release(tile);
+    for (int block = work.blocks.end - 1; block >= work.blocks.begin; --block) {
+      const int first = max(block * kTiling.keys, work.keys.begin);
+      const int count = (block + 1) * kTiling.keys - first;
+      load_rows(slots, ring, item++, map,
+                {work.k_entry, work.kv_head, work.k_origin + first, count});
+    }
+  }
+}
+
+template <class T, Tiling kTiling>
+__device__ __forceinline__ void produce(Shared<T, kTiling>& shared, const Arguments& args,
+                                        int warp) {
+  if (warp == 0) {
+    schedule_tiles(shared, args);
+  } else if (warp == 1 && lane_index() == 0) {
+    stream_blocks(shared, shared.k, shared.k_ring, args.k_map);
+  } else if (warp == 2 && lane_index() == 0) {
+    stream_blocks(shared, shared.v, shared.v_ring, args.v_map);
+  }
+}
+
+}  // namespace kops::cuda::sm90

@@ -1,0 +1,75 @@
+// Checked kernel launches.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "cuda/runtime.hpp"
+
+namespace kops::cuda {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+constexpr std::int64_t kMaxBlocks = 0x7fffffff;
+
+struct Grid {
+  std::int64_t blocks = 1;
+  dim3 threads;
+  std::size_t shared_bytes = 0;
+  /// Blocks in a cluster. More than one needs Hopper.
+  int cluster = 1;
+  /// Start while the stream's previous kernel drains. The kernel must call
+  /// ptx::wait_for_previous_kernel() before it touches global memory.
+  bool early_start = false;
+};
+
+/// For a kernel that strides over its work: enough blocks to fill the GPU many times over.
+inline std::int64_t striding_blocks(std::int64_t wanted, const Device& device) {
+  return std::min<std::int64_t>(wanted, std::int64_t{256} * device.info().processors);
+}
+
+/// Raises a kernel's limit once for each context. The limit belongs to the kernel and not to a
+/// launch, so `value` must never vary, or threads would race.
+template <auto kKernel, cudaFuncAttribute kAttribute>
+void raise_limit(int value) {
+  static std::atomic<std::uint64_t> raised_in{~std::uint64_t{0}};
+  const std::uint64_t context = current_context_id();
+  if (raised_in.load(std::memory_order_acquire) == context) return;
+  check(cudaFuncSetAttribute(kKernel, kAttribute, value), "configuring a kernel");
+  raised_in.store(context, std::memory_order_release);
+}
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& device,
+            const Arguments&... arguments) {
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (grid.cluster > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
+  }
+  if (grid.early_start) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
+                                  grid.threads,
+                                  grid.shared_bytes,
+                                  stream_of(device),
+                                  attributes.data(),
+                                  count};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+/// This thread's first item and its step, in a one-dimensional grid-stride loop.
+__device__ inline std::int64_t grid_thread() {
+  return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline std::int64_t grid_threads() {
+  return std::int64_t{gridDim.x} * blockDim.x;
+}
+
+}  // namespace kops::cuda

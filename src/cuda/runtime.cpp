@@ -1,0 +1,38 @@
+#include "cuda/runtime.hpp"
+
+#include <cudaTypedefs.h>
+
+#include "core/error.hpp"
+
+namespace kops::cuda {
+
+void check(cudaError_t result, const char* action) {
+  if (result == cudaSuccess) return;
+  cudaGetLastError();  // so that a later call does not inherit it
+  if (result == cudaErrorInsufficientDriver) {
+    fail(KOPS_ERR_DEVICE, "CUDA tensors need an NVIDIA driver for CUDA ", CUDART_VERSION / 1000,
+         ", and this machine has none or an older one");
+  }
+  fail(result == cudaErrorMemoryAllocation ? KOPS_ERR_NO_MEMORY : KOPS_ERR_DEVICE, action,
+       " failed: ", cudaGetErrorString(result), " (", cudaGetErrorName(result), ")");
+}
+
+void* find_driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr), name);
+#else
+  check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault, nullptr), name);
+#endif
+  if (function == nullptr) fail(KOPS_ERR_DEVICE, "the NVIDIA driver lacks ", name);
+  return function;
+}
+
+std::uint64_t current_context_id() {
+  static const auto get_id = driver_function<PFN_cuCtxGetId_v12000>("cuCtxGetId");
+  unsigned long long id = 0;
+  if (get_id(nullptr, &id) != CUDA_SUCCESS) fail(KOPS_ERR_DEVICE, "no CUDA context is current");
+  return id;
+}
+
+}  // namespace kops::cuda

@@ -1,0 +1,143 @@
+// The running softmax of a thread's two rows, as blocks of scores arrive.
+//
+// Weights are taken against a reference score that may lag the true maximum by a factor of 2^8,
+// which 16-bit floats hold without loss. So after the first block the reference seldom moves, and
+// the usual block needs no shuffle and no rescaling of the output.
+#pragma once
+
+#include "cuda/element.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/reduce.cuh"
+#include "cuda/tile/register_tile.cuh"
+
+namespace kops::cuda {
+
+struct SoftmaxScale {
+  /// Positive. A score s has the weight exp2(s * to_log2).
+  float to_log2;
+  /// A reference beyond this is subtracted before scaling. The fused form keeps the rounding error
+  /// of reference * to_log2, which from here on would show in the weights, and later overflow them.
+  float huge;
+
+  explicit SoftmaxScale(double scale)
+      : to_log2(static_cast<float>(scale * ptx::kLog2E)), huge(0x1p9F / to_log2) {}
+};
+
+/// What earlier sums must be multiplied by, if the warp has moved a reference.
+struct Correction {
+  bool needed = false;
+  float factors[2] = {1, 1};
+
+  template <int kColumns>
+  __device__ __forceinline__ void apply(Accumulator<kColumns>& sums) const {
+    if (needed) sums.for_each([&](float& value, int half, int) { value *= factors[half]; });
+  }
+};
+
+/// A finished row: what turns its sums into the result, and the log of its denominator.
+struct RowTotal {
+  float factor, lse;
+};
+
+class OnlineSoftmax {
+ public:
+  /// Turns a block's scores into weights. The true score is a value plus its row's `offsets` entry.
+  template <int kColumns>
+  __device__ __forceinline__ Correction absorb(Accumulator<kColumns>& scores,
+                                               const float (&offsets)[2],
+                                               const SoftmaxScale& scale) {
+    // Two chains a row hide the instruction's latency.
+    float tops[2][2];
+    scores.for_each([&](float value, int half, int column) {
+      float& top = tops[half][column % 2];
+      top = column < 2 ? value : fmaxf(top, value);
+    });
+
+    float top[2];
+    bool unusual = false;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      top[half] = fmaxf(tops[half][0], tops[half][1]) + offsets[half];
+      unusual |= outgrows(top[half], half, scale) || is_extreme(half, scale);
+    }
+
+    Correction correction;
+    correction.needed = __any_sync(kAllLanes, unusual);
+    if (correction.needed) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        correction.factors[half] = follow(reduce_lanes(top[half], Max{}, kQuadLanes), half, scale);
+      }
+      subtract_huge_references(scores, offsets, scale);
+    }
+
+    float shifts[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      shifts[half] =
+          is_extreme(half, scale) ? 0 : (offsets[half] - reference_[half]) * scale.to_log2;
+    }
+    scores.for_each([&](float& value, int half, int) {
+      value = ptx::exp2(fmaf(value, scale.to_log2, shifts[half]));
+      sum_[half] += value;
+    });
+    return correction;
+  }
+
+  /// `sink` is one more logit, already scaled; -inf for none. The whole warp must call it.
+  [[nodiscard]] __device__ __forceinline__ RowTotal total(int half, float sink,
+                                                          const SoftmaxScale& scale) const {
+    const float sum = reduce_lanes(sum_[half], Sum{}, kQuadLanes);
+    if (sum == 0) return {0, sink};
+    const float reference = reference_[half] * (scale.to_log2 * ptx::kLn2);
+    if (sink == -kInfinity<float>) return {__fdividef(1, sum), reference + __logf(sum)};
+
+    const float top = fmaxf(reference, sink);
+    const float share = __expf(reference - top);
+    const float denominator = sum * share + __expf(sink - top);
+    return {__fdividef(share, denominator), top + __logf(denominator)};
+  }
+
+ private:
+  static constexpr float kMaxLagLog2 = 8;
+
+  [[nodiscard]] __device__ bool outgrows(float top, int half, const SoftmaxScale& scale) const {
+    return (top - reference_[half]) * scale.to_log2 > kMaxLagLog2;
+  }
+
+  /// Huge, or still -inf.
+  [[nodiscard]] __device__ bool is_extreme(int half, const SoftmaxScale& scale) const {
+    return fabsf(reference_[half]) > scale.huge;
+  }
+
+  /// Each row decides for itself, so that its bits do not depend on its neighbours in the warp.
+  __device__ __forceinline__ float follow(float top, int half, const SoftmaxScale& scale) {
+    if (!outgrows(top, half, scale)) return 1;
+    const float factor = ptx::exp2((reference_[half] - top) * scale.to_log2);
+    reference_[half] = top;
+    sum_[half] *= factor;
+    return factor;
+  }
+
+  template <int kColumns>
+  __device__ __forceinline__ void subtract_huge_references(Accumulator<kColumns>& scores,
+                                                           const float (&offsets)[2],
+                                                           const SoftmaxScale& scale) const {
+    bool huge[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      huge[half] = is_extreme(half, scale) && reference_[half] != -kInfinity<float>;
+    }
+    if (!__any_sync(kAllLanes, huge[0] || huge[1])) return;
+    const float added[2] = {huge[0] ? offsets[0] : -0.0F, huge[1] ? offsets[1] : -0.0F};
+    const float taken[2] = {huge[0] ? reference_[0] : 0, huge[1] ? reference_[1] : 0};
+    scores.for_each(
+        [&](float& value, int half, int) { value = value + added[half] - taken[half]; });
+  }
+
+  float reference_[2] = {-kInfinity<float>, -kInfinity<float>};
+  /// This thread's columns only; quads add up at the end.
+  float sum_[2] = {0, 0};
+};
+
+}  // namespace kops::cuda

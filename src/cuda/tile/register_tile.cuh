@@ -1,0 +1,135 @@
+// Tiles of 64 rows in a warpgroup's registers, and the products that fill them.
+//
+// Warp w holds rows 16 w to 16 w + 15. A thread holds two of them, 8 apart, and in each two
+// neighbouring columns out of every 8. So four lanes, a quad, share a pair of rows.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/launch.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/wgmma.cuh"
+#include "cuda/tile/shared_tile.cuh"
+
+namespace kops::cuda {
+
+constexpr int kWarpRows = 16;
+constexpr int kWarpgroupRows = 64;
+constexpr int kQuadLanes = 4;
+
+__device__ __forceinline__ int lane_index() {
+  return static_cast<int>(threadIdx.x % kWarpSize);
+}
+
+/// The row, within its warp's 16, of this thread's half 0 or 1.
+__device__ __forceinline__ int row_in_warp(int half) {
+  return lane_index() / kQuadLanes + 8 * half;
+}
+
+/// What this thread adds to the columns that Accumulator::for_each() gives.
+__device__ __forceinline__ int lane_column() {
+  return 2 * (lane_index() % kQuadLanes);
+}
+
+template <int kColumns>
+struct Accumulator {
+  float values[kColumns / 2];
+
+  /// Calls function(value, half, column), unrolled, so `half` and `column` are constants.
+  template <class Function>
+  __device__ __forceinline__ void for_each(const Function& function) {
+#pragma unroll
+    for (int i = 0; i < kColumns / 2; ++i) {
+      function(values[i], i / 2 % 2, i / 4 * 8 + i % 2);
+    }
+  }
+
+  /// Keeps the compiler from moving a use of the values across a wgmma fence or wait.
+  __device__ __forceinline__ void pin() {
+    for_each([](float& value, int, int) { asm volatile("" : "+f"(value)::"memory"); });
+  }
+};
+
+/// An Accumulator rounded to T. Its layout is already that of a left operand, 16 columns a step.
+template <class T, int kColumns>
+struct Fragments {
+  static constexpr int kSteps = kColumns / 16;
+  std::uint32_t pairs[kSteps][4];
+
+  __device__ __forceinline__ void round_from(const Accumulator<kColumns>& source) {
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) {
+      pairs[i / 4][i % 4] = ptx::pack<T>(source.values[2 * i], source.values[2 * i + 1]);
+    }
+  }
+
+  __device__ __forceinline__ void pin() {
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) {
+      asm volatile("" : "+r"(pairs[i / 4][i % 4])::"memory");
+    }
+  }
+};
+
+/// Starts result = left[first_row : first_row + 64] @ right', as one wgmma group.
+template <class T, int kLeftRows, int kColumns, int kDepth>
+__device__ __forceinline__ void start_product_transposed(
+    Accumulator<kColumns>& result, const SharedTile<T, kLeftRows, kDepth>& left, int first_row,
+    const SharedTile<T, kColumns, kDepth>& right) {
+  const TileDescriptor a(left, first_row);
+  const TileDescriptor b(right);
+  result.pin();
+  ptx::wgmma_fence();
+#pragma unroll
+  for (int step = 0; step < kDepth / 16; ++step) {
+    ptx::Wgmma<T, kColumns>::from_shared(result.values, a.columns(step), b.columns(step), step > 0);
+  }
+  ptx::wgmma_commit();
+}
+
+/// Starts result = left @ right, or += when `accumulate`, as one wgmma group.
+template <class T, int kColumns, int kDepth>
+__device__ __forceinline__ void start_product(Accumulator<kColumns>& result,
+                                              Fragments<T, kDepth>& left,
+                                              const SharedTile<T, kDepth, kColumns>& right,
+                                              bool accumulate) {
+  const TileDescriptor b(right);
+  result.pin();
+  left.pin();
+  ptx::wgmma_fence();
+#pragma unroll
+  for (int step = 0; step < kDepth / 16; ++step) {
+    ptx::Wgmma<T, kColumns>::from_registers(result.values, left.pairs[step], b.rows(step),
+                                            accumulate || step > 0);
+  }
+  ptx::wgmma_commit();
+}
+
+/// Waits for the product into `result`, while `kYounger` later ones may run on.
+template <int kYounger, int kColumns>
+__device__ __forceinline__ void finish_product(Accumulator<kColumns>& result) {
+  ptx::wgmma_wait<kYounger>();
+  result.pin();
+}
+
+/// Writes a warp's 16 rows, each times its factor, to `tile` from row `first_row`. A factor of zero
+/// gives zeros even from NaN.
+template <class T, int kRows, int kColumns>
+__device__ __forceinline__ void store_scaled(SharedTile<T, kRows, kColumns>& tile, int first_row,
+                                             const Accumulator<kColumns>& source,
+                                             const float (&factors)[2]) {
+#pragma unroll
+  for (int step = 0; step < kColumns / 16; ++step) {
+    std::uint32_t pairs[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float factor = factors[i % 2];
+      const float* values = &source.values[8 * step + 2 * i];
+      pairs[i] = factor == 0 ? 0 : ptx::pack<T>(factor * values[0], factor * values[1]);
+    }
+    const int lane = lane_index();
+    ptx::store_matrices(&tile.chunk(first_row + lane % 16, 2 * step + lane / 16), pairs);
+  }
+}
+
+}  // namespace kops::cuda

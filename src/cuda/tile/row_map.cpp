@@ -1,0 +1,53 @@
+#include "cuda/tile/row_map.hpp"
+
+#include <cudaTypedefs.h>
+
+#include "core/error.hpp"
+#include "cuda/runtime.hpp"
+
+namespace kops::cuda {
+namespace {
+
+constexpr int kRank = 5;
+constexpr std::int64_t kElementBytes = 2;
+constexpr std::int64_t kPitchLimit = std::int64_t{1} << 40;
+constexpr cuuint32_t kSlabColumns = 64;
+
+}  // namespace
+
+bool fits_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t bytes = tensor.stride[axis] * kElementBytes;
+    if (extents[axis] > 1 && (bytes <= 0 || bytes >= kPitchLimit)) return false;
+  }
+  return true;
+}
+
+CUtensorMap make_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents,
+                         int tile_rows) {
+  static const auto encode =
+      driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
+  const auto extent = [&](int axis) { return static_cast<cuuint64_t>(extents[axis]); };
+  const auto pitch = [&](int axis) {
+    return static_cast<cuuint64_t>(extents[axis] > 1 ? tensor.stride[axis] * kElementBytes : 16);
+  };
+  const auto box_rows = static_cast<cuuint32_t>(tile_rows);
+
+  const std::array<cuuint64_t, kRank> sizes{extent(3), box_rows, extent(1), extent(2), extent(0)};
+  const std::array<cuuint64_t, kRank - 1> pitches{pitch(1), pitch(1), pitch(2), pitch(0)};
+  const std::array<cuuint32_t, kRank> box{kSlabColumns, box_rows, 1, 1, 1};
+  const std::array<cuuint32_t, kRank> steps{1, 1, 1, 1, 1};
+
+  CUtensorMap map{};
+  const CUresult result =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, tensor.data, sizes.data(), pitches.data(),
+             box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    fail(KOPS_ERR_DEVICE, "encoding a tensor map failed with driver error ",
+         static_cast<int>(result));
+  }
+  return map;
+}
+
+}  // namespace kops::cuda
