@@ -128,14 +128,17 @@ class Consumer {
     // The warpgroup must be done with its queries. Taking a turn has shown that already.
     if (!kTiling.takes_turns()) ptx::barrier_wait(kOwnBarriers + warpgroup(), ptx::kWarpgroupSize);
     store_scaled(staging, first_row(), output_, factors);
+    // TMA writes the slot next. Fencing here, and not after the stores, does not wait for them.
+    ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
     __syncwarp();
 
     constexpr int kChunks = kTiling.channels / Vector<T>::kSize;
     constexpr int kRowsAtOnce = kWarpSize / kChunks;
     const Work& tile = work(index);
     const Strided<4>& out = args_.problem.out;
-    const int chunk = lane_index() % kChunks;
-    const int row = first_row() + lane_index() / kChunks;
+    const int lane = ptx::anchored(lane_index());
+    const int chunk = lane % kChunks;
+    const int row = first_row() + lane / kChunks;
     const int channel = chunk * Vector<T>::kSize;
     const int skipped = kTiling.queries - (channel < args_.problem.value_size ? tile.q_count : 0);
     T* target = out.template typed_at<T>(tile.q_entry, tile.q_origin + row, tile.head) + channel;
@@ -145,7 +148,6 @@ class Consumer {
       target += kRowsAtOnce * out.stride[1];
     }
 
-    ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);  // TMA writes the slot next
     __syncwarp();
     shared_.q_ring.release(index);
     shared_.work_ring.release(index);

@@ -19,6 +19,13 @@ __device__ __forceinline__ T uniform(T value) {
   return __shfl_sync(0xffffffff, value, 0);
 }
 
+/// The value, made opaque at this point. What is computed from it cannot be hoisted out of a loop,
+/// where it would hold registers that the loop needs.
+__device__ __forceinline__ int anchored(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Named barriers: `threads` counts those that wait and those that only arrive. Id 0 is taken.
 
 __device__ __forceinline__ void barrier_wait(int id, int threads) {

@@ -118,6 +118,7 @@ template <class T, int kRows, int kColumns>
 __device__ __forceinline__ void store_scaled(SharedTile<T, kRows, kColumns>& tile, int first_row,
                                              const Accumulator<kColumns>& source,
                                              const float (&factors)[2]) {
+  const int lane = ptx::anchored(lane_index());
 #pragma unroll
   for (int step = 0; step < kColumns / 16; ++step) {
     std::uint32_t pairs[4];
@@ -127,7 +128,6 @@ __device__ __forceinline__ void store_scaled(SharedTile<T, kRows, kColumns>& til
       const float* values = &source.values[8 * step + 2 * i];
       pairs[i] = factor == 0 ? 0 : ptx::pack<T>(factor * values[0], factor * values[1]);
     }
-    const int lane = lane_index();
     ptx::store_matrices(&tile.chunk(first_row + lane % 16, 2 * step + lane / 16), pairs);
   }
 }
