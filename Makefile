@@ -56,6 +56,7 @@ endef
 
 .PHONY: library all run test test-cpp test-python check check-python check-bench check-install \
   lint lint-python lint-cpp format install wheel pack release-check clean
+MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
