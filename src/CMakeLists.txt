@@ -10,16 +10,21 @@ target_link_libraries(kops_internal INTERFACE kops_dlpack Threads::Threads)
 add_library(kops SHARED
   api/kops.cpp
   ops/add.cpp
+  ops/append_kv.cpp
   ops/attention.cpp
-  ops/attention_indices.cpp
+  ops/attention_arguments.cpp
+  ops/attention_backward.cpp
   ops/call.cpp
   ops/checks.cpp
   ops/dispatch.cpp
   ops/dlpack_reader.cpp
+  ops/index_checks.cpp
   ops/kernel_search.cpp
   ops/matmul.cpp
+  ops/merge_attention.cpp
   ops/overlap.cpp
   ops/report.cpp
+  ops/sequences.cpp
   ops/softmax.cpp
   tune/entry_file.cpp
   tune/measure.cpp

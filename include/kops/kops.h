@@ -258,7 +258,8 @@ typedef struct kops_attention_opts {
   /** Hints of the longest sequences. A wrong one changes only the speed. */
   int64_t max_q_len;
   int64_t max_k_len;
-  /** The chance that a probability is dropped. Any but 0 is UNSUPPORTED in this version. */
+  /** The chance that a probability is dropped. Which ones are depends only on the seed and on
+   * (b, h, i, j), never on the kernel or the device. */
   double dropout;
   /** Dropout's seed; or a one-element int64 tensor that holds it, so that replays can differ. */
   uint64_t seed;
@@ -276,6 +277,48 @@ typedef struct kops_attention_opts {
  * every sequence are untouched. */
 KOPS_API kops_status kops_attention(const DLTensor* q, const DLTensor* k, const DLTensor* v,
                                     DLTensor* out, DLTensor* lse, const kops_attention_opts* opts,
+                                    const kops_exec* exec);
+
+/** The gradients of kops_attention(), from its inputs, results and options, and from the gradients
+ * of its results: `dout`, and `dlse` or NULL. Each gradient has the shape and type of its tensor.
+ * `dbias` and `dsinks` may be NULL; `dbias` may be f32 for any bias.
+ *
+ * Padded rows get zeros, and packed rows outside every sequence are untouched. Keys cannot be
+ * paged, and their ranges must not overlap. Only KOPS_DETERMINISTIC makes the bits of dq repeat. */
+KOPS_API kops_status kops_attention_backward(const DLTensor* dout, const DLTensor* q,
+                                             const DLTensor* k, const DLTensor* v,
+                                             const DLTensor* out, const DLTensor* lse,
+                                             const DLTensor* dlse, DLTensor* dq, DLTensor* dk,
+                                             DLTensor* dv, DLTensor* dbias, DLTensor* dsinks,
+                                             const kops_attention_opts* opts,
+                                             const kops_exec* exec);
+
+/** The most partial results that one call merges. */
+#define KOPS_MAX_MERGE_PARTS 32
+
+/** Combines `count` results of kops_attention() over disjoint keys into the result over all of
+ * them. Sinks must have been given to exactly one. The parts and `out` may differ in float type, so
+ * that a running result can stay in f32. `lse` may be NULL. In place on one part is allowed. */
+KOPS_API kops_status kops_merge_attention(const DLTensor* const* outs, const DLTensor* const* lses,
+                                          size_t count, DLTensor* out, DLTensor* lse,
+                                          const kops_exec* exec);
+
+typedef struct kops_append_kv_opts {
+  size_t struct_size;
+  /** Where each sequence's new rows lie in k and v, as q_starts and q_lens say of q. */
+  const DLTensor* starts;
+  const DLTensor* lens;
+  /** [B, max_pages]. Then the caches are [pages, page_size, Hk, D]. */
+  const DLTensor* page_table;
+} kops_append_kv_opts;
+#define KOPS_APPEND_KV_OPTS_INIT KOPS_STRUCT_INIT(kops_append_kv_opts)
+
+/** Copies new keys and values, batched or packed, into caches [B, S, Hk, D]: those of sequence b go
+ * to positions cache_lens[b] onwards. `cache_lens` is [B], and is not advanced. On CUDA without
+ * KOPS_CHECK_INDICES, a row whose position or page is out of range is left out. */
+KOPS_API kops_status kops_append_kv(const DLTensor* k, const DLTensor* v,
+                                    const DLTensor* cache_lens, DLTensor* k_cache,
+                                    DLTensor* v_cache, const kops_append_kv_opts* opts,
                                     const kops_exec* exec);
 
 #ifdef __cplusplus

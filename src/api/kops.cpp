@@ -87,6 +87,33 @@ kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_op
 kops_status kops_attention(const DLTensor* q, const DLTensor* k, const DLTensor* v, DLTensor* out,
                            DLTensor* lse, const kops_attention_opts* opts, const kops_exec* exec) {
   return guarded(__func__, [&] {
-    kops::ops::attention(q, k, v, out, lse, read_struct("opts", opts), read_exec(exec));
+    kops::ops::attention({q, k, v, out, lse}, read_struct("opts", opts), read_exec(exec));
+  });
+}
+
+kops_status kops_attention_backward(const DLTensor* dout, const DLTensor* q, const DLTensor* k,
+                                    const DLTensor* v, const DLTensor* out, const DLTensor* lse,
+                                    const DLTensor* dlse, DLTensor* dq, DLTensor* dk, DLTensor* dv,
+                                    DLTensor* dbias, DLTensor* dsinks,
+                                    const kops_attention_opts* opts, const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::attention_backward({q, k, v, out, lse}, {dout, dlse, dq, dk, dv, dbias, dsinks},
+                                  read_struct("opts", opts), read_exec(exec));
+  });
+}
+
+kops_status kops_merge_attention(const DLTensor* const* outs, const DLTensor* const* lses,
+                                 size_t count, DLTensor* out, DLTensor* lse,
+                                 const kops_exec* exec) {
+  return guarded(__func__,
+                 [&] { kops::ops::merge_attention(outs, lses, count, out, lse, read_exec(exec)); });
+}
+
+kops_status kops_append_kv(const DLTensor* k, const DLTensor* v, const DLTensor* cache_lens,
+                           DLTensor* k_cache, DLTensor* v_cache, const kops_append_kv_opts* opts,
+                           const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::append_kv({k, v, cache_lens, k_cache, v_cache}, read_struct("opts", opts),
+                         read_exec(exec));
   });
 }

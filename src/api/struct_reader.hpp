@@ -28,6 +28,7 @@ KOPS_STRUCT_ORIGIN(kops_exec, report);
 KOPS_STRUCT_ORIGIN(kops_matmul_opts, tf32);
 KOPS_STRUCT_ORIGIN(kops_softmax_opts, log);
 KOPS_STRUCT_ORIGIN(kops_attention_opts, seed_tensor);
+KOPS_STRUCT_ORIGIN(kops_append_kv_opts, page_table);
 // NOLINTEND(bugprone-sizeof-expression)
 #undef KOPS_STRUCT_ORIGIN
 

@@ -12,6 +12,8 @@ struct AddProblem {
   Strided<1> x, y, out;
   std::int64_t length = 0;
   LoopNest<kOperands> rows;
+
+  auto outputs() { return std::array{&out.data}; }
 };
 
 }  // namespace kops

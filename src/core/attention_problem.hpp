@@ -1,22 +1,9 @@
 #pragma once
 
-#include <cstring>
-
+#include "core/dropout.hpp"
 #include "core/strided.hpp"
 
 namespace kops {
-
-/// Reads an int32 or int64 at any alignment.
-KOPS_HOST_DEVICE std::int64_t load_index(const std::byte* address, DType dtype) {
-  if (dtype == DType::i64) {
-    std::int64_t wide = 0;
-    std::memcpy(&wide, address, sizeof(wide));
-    return wide;
-  }
-  std::int32_t narrow = 0;
-  std::memcpy(&narrow, address, sizeof(narrow));
-  return narrow;
-}
 
 /// `length` rows from row `start`.
 struct RowRange {
@@ -93,6 +80,9 @@ struct AttentionProblem {
   /// [sequence, head].
   Strided<2> alibi_slopes;
   Strided<1> sinks;
+  Dropout dropout;
+
+  auto outputs() { return std::array{&out.data, &lse.data}; }
 
   /// The position of a sequence's first query among its keys.
   [[nodiscard]] KOPS_HOST_DEVICE std::int64_t first_position(std::int64_t q_length,

@@ -12,8 +12,11 @@
 #include <vector>
 
 #include "core/add_problem.hpp"
+#include "core/append_problem.hpp"
+#include "core/attention_backward_problem.hpp"
 #include "core/attention_problem.hpp"
 #include "core/matmul_problem.hpp"
+#include "core/merge_problem.hpp"
 #include "core/softmax_problem.hpp"
 
 namespace kops {
@@ -56,7 +59,9 @@ struct Kernel {
 template <class Problem>
 using KernelTable = std::span<const Kernel<Problem>* const>;
 
-using KernelTables = std::tuple<KernelTable<MatmulProblem>, KernelTable<AddProblem>,
-                                KernelTable<SoftmaxProblem>, KernelTable<AttentionProblem>>;
+using KernelTables =
+    std::tuple<KernelTable<MatmulProblem>, KernelTable<AddProblem>, KernelTable<SoftmaxProblem>,
+               KernelTable<AttentionProblem>, KernelTable<AttentionBackwardProblem>,
+               KernelTable<MergeProblem>, KernelTable<AppendProblem>>;
 
 }  // namespace kops

@@ -24,6 +24,8 @@ struct MatmulProblem {
   double beta = 0;
   Activation activation = Activation::none;
   bool tf32 = false;
+
+  auto outputs() { return std::array{&out.data}; }
 };
 
 }  // namespace kops

@@ -14,6 +14,8 @@ struct SoftmaxProblem {
   LoopNest<kOperands> rows;
   double scale = 1;
   bool log = false;
+
+  auto outputs() { return std::array{&out.data}; }
 };
 
 }  // namespace kops

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "core/dtype.hpp"
 #include "core/portable.hpp"
@@ -52,6 +53,18 @@ struct Strided {
 
 KOPS_HOST_DEVICE Strided<2> transposed(const Strided<2>& matrix) {
   return {matrix.data, matrix.dtype, {matrix.stride[1], matrix.stride[0]}, matrix.present};
+}
+
+/// Reads an int32 or int64 at any alignment.
+KOPS_HOST_DEVICE std::int64_t load_index(const std::byte* address, DType dtype) {
+  if (dtype == DType::i64) {
+    std::int64_t wide = 0;
+    std::memcpy(&wide, address, sizeof(wide));
+    return wide;
+  }
+  std::int32_t narrow = 0;
+  std::memcpy(&narrow, address, sizeof(narrow));
+  return narrow;
 }
 
 /// The loops around an operation's innermost work, for `Operands` arrays that advance together.

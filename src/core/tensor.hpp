@@ -85,6 +85,9 @@ struct Tensor {
     return std::find(shape.begin(), shape.end(), 0) != shape.end();
   }
 
+  /// Given, and not empty.
+  [[nodiscard]] bool has_elements() const { return *this && !empty(); }
+
   [[nodiscard]] std::int64_t count() const {
     if (empty()) return 0;
     std::int64_t product = 1;
@@ -95,7 +98,7 @@ struct Tensor {
   }
 
   [[nodiscard]] ByteRange bytes() const {
-    if (empty()) return {};
+    if (!has_elements()) return {};
     ByteRange range{0, size_of(dtype)};
     for (int axis = 0; axis < rank(); ++axis) {
       const std::int64_t reach = (shape[axis] - 1) * strides[axis] * size_of(dtype);

@@ -19,7 +19,8 @@ constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
 constexpr std::array kAddKernels{&kTiledAdd};
 constexpr std::array kSoftmaxKernels{&kOnlineSoftmax};
 constexpr std::array kAttentionKernels{&kFlashAttention};
-constexpr KernelTables kTables{kMatmulKernels, kAddKernels, kSoftmaxKernels, kAttentionKernels};
+constexpr KernelTables kTables{
+    kMatmulKernels, kAddKernels, kSoftmaxKernels, kAttentionKernels, {}, {}, {}};
 
 constexpr std::int64_t kCompareChunk = 512;
 

@@ -33,20 +33,42 @@ void with_float_type(DType dtype, const Function& function) {
   }
 }
 
+// The bytes are volatile: otherwise the compiler merges both branches into the aligned access.
+
 template <class T>
-__device__ T load_unaligned(const std::byte* address) {
+__device__ __forceinline__ T load_unaligned(const std::byte* address) {
   if (is_aligned(address, sizeof(T))) return *reinterpret_cast<const T*>(address);
+  std::array<unsigned char, sizeof(T)> bytes;
+#pragma unroll
+  for (std::size_t i = 0; i < sizeof(T); ++i) {
+    bytes[i] = reinterpret_cast<const volatile unsigned char*>(address)[i];
+  }
   T value;
-  std::memcpy(static_cast<void*>(&value), address, sizeof(T));
+  std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof(T));
   return value;
 }
 
 template <class T>
-__device__ void store_unaligned(std::byte* address, T value) {
+__device__ __forceinline__ void store_unaligned(std::byte* address, T value) {
   if (is_aligned(address, sizeof(T))) {
     *reinterpret_cast<T*>(address) = value;
-  } else {
-    std::memcpy(address, &value, sizeof(T));
+    return;
+  }
+  std::array<unsigned char, sizeof(T)> bytes;
+  std::memcpy(bytes.data(), &value, sizeof(T));
+#pragma unroll
+  for (std::size_t i = 0; i < sizeof(T); ++i) {
+    reinterpret_cast<volatile unsigned char*>(address)[i] = bytes[i];
+  }
+}
+
+/// Of any float type. Unlike load_as() it makes no call, which would serialise a kernel's wgmma.
+__device__ __forceinline__ float load_float(const std::byte* address, DType dtype) {
+  switch (dtype) {
+    case DType::f16: return __half2float(load_unaligned<__half>(address));
+    case DType::bf16: return __bfloat162float(load_unaligned<__nv_bfloat16>(address));
+    case DType::f32: return load_unaligned<float>(address);
+    default: return static_cast<float>(load_unaligned<double>(address));
   }
 }
 

@@ -15,7 +15,7 @@ const KernelTables& kernel_tables() {
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
   static constexpr std::array kSoftmax{&kSoftmaxResident, &kSoftmaxGeneric};
   static constexpr std::array kAttention{&kAttentionSm90Wgmma, &kAttentionGeneric};
-  static constexpr KernelTables kTables{kMatmul, kAdd, kSoftmax, kAttention};
+  static constexpr KernelTables kTables{kMatmul, kAdd, kSoftmax, kAttention, {}, {}, {}};
   return kTables;
 }
 

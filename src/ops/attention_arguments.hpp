@@ -1,25 +1,36 @@
+// The arguments of attention, which its forward and backward passes read alike.
 #pragma once
 
 #include "core/attention_problem.hpp"
-#include "core/device.hpp"
-#include "core/tensor.hpp"
+#include "ops/call.hpp"
+#include "ops/operations.hpp"
+#include "ops/sequences.hpp"
+#include "ops/tuning_key.hpp"
 
 namespace kops::ops {
-
-/// The index tensors of the query side or of the key side.
-struct SequenceArguments {
-  Tensor starts, lens;
-};
 
 struct AttentionArguments {
   Tensor q, k, v, out, lse;
   Tensor bias, mask, alibi_slopes, sinks;
   SequenceArguments queries, keys;
-  Tensor page_table;
+  Tensor page_table, seed;
 };
 
-/// Reads the starts, lengths and page numbers on the host, and refuses any that is out of range.
+AttentionArguments read_attention_tensors(Call& call, const AttentionTensors& given,
+                                          const kops_attention_opts& opts);
+
+/// Checks types, shapes and options. Packed keys that have no offsets get the query's in `args`.
+AttentionProblem read_attention(Call& call, AttentionArguments& args,
+                                const kops_attention_opts& opts);
+
+/// From every tensor in `args` but `out` and `lse`.
+void expect_apart_from_inputs(const Tensor& output, const AttentionArguments& args);
+
+enum class KeyRanges : std::uint8_t { any, disjoint };
+
 void check_indices(const AttentionArguments& args, const AttentionProblem& problem,
-                   const Device& device);
+                   KeyRanges key_ranges, const Device& device);
+
+void describe_attention(const AttentionProblem& problem, TuningKey& key);
 
 }  // namespace kops::ops

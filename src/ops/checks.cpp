@@ -34,6 +34,10 @@ void expect_mask_dtype(const Tensor& mask) {
   expect_dtype(mask, {DType::boolean, DType::u8});
 }
 
+void expect_index_dtype(const Tensor& indices) {
+  expect_dtype(indices, {DType::i32, DType::i64});
+}
+
 void expect_shape(const Tensor& tensor, const Dims& shape, const char* meaning) {
   if (!tensor || tensor.shape == shape) return;
   invalid(tensor.name, ": expected shape ", shape, " (", meaning, "), got ", tensor.shape);

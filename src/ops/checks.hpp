@@ -16,6 +16,7 @@ void expect_same_dtype(const Tensor& tensor, const Tensor& model);
 /// A bias has the result's type, or f32.
 void expect_bias_dtype(const Tensor& bias, DType result);
 void expect_mask_dtype(const Tensor& mask);
+void expect_index_dtype(const Tensor& indices);
 
 /// `meaning` explains the shape, as in "[B, H, Sq]".
 void expect_shape(const Tensor& tensor, const Dims& shape, const char* meaning);

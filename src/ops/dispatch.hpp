@@ -23,7 +23,7 @@ class ProblemSearch final : public KernelSearch {
  public:
   using Describe = void (*)(const Problem&, TuningKey&);
 
-  /// `outputs` lists the tensor behind problem.out, then that behind problem.lse if it is present.
+  /// `outputs` lists the tensors behind problem.outputs(), absent ones too.
   ProblemSearch(Call& call, const Problem& problem, std::span<const tune::Output> outputs,
                 Describe describe)
       : KernelSearch(call.operation(), call.device(), outputs),
@@ -38,9 +38,9 @@ class ProblemSearch final : public KernelSearch {
   void run(const tune::Candidate& candidate, std::span<std::byte* const> destinations,
            std::byte* workspace) const override {
     Problem trial = problem_;
-    trial.out.data = destinations[0];
-    if constexpr (requires { trial.lse; }) {
-      if (trial.lse) trial.lse.data = destinations[1];
+    const auto outputs = trial.outputs();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      *outputs[i] = destinations[i];
     }
     table_[candidate.row]->launch(trial, candidate.config, workspace, device());
   }

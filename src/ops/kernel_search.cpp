@@ -45,12 +45,12 @@ std::optional<Candidate> KernelSearch::find(std::string_view name) const {
   const std::size_t colon = name.find(':');
   const bool any_config = colon == std::string_view::npos;
   const std::string_view wanted = any_config ? "" : name.substr(colon + 1);
+  // Rebuilding one config is far quicker than asking a library for its list.
+  if (auto restored = restore(*row, wanted)) return make_candidate(*row, std::move(*restored));
   for (Config& config : configs(*row)) {
     if (any_config || config.name == wanted) return make_candidate(*row, std::move(config));
   }
-  std::optional<Config> restored = restore(*row, wanted);
-  if (!restored) return std::nullopt;
-  return make_candidate(*row, std::move(*restored));
+  return std::nullopt;
 }
 
 bool KernelSearch::knows(std::string_view name) const {

@@ -14,8 +14,27 @@ void add(const DLTensor* x_given, const DLTensor* y_given, const DLTensor* out_g
 void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_softmax_opts& opts,
              const kops_exec& exec);
 
-void attention(const DLTensor* q_given, const DLTensor* k_given, const DLTensor* v_given,
-               const DLTensor* out_given, const DLTensor* lse_given,
-               const kops_attention_opts& opts, const kops_exec& exec);
+struct AttentionTensors {
+  const DLTensor *q, *k, *v, *out, *lse;
+};
+
+void attention(const AttentionTensors& given, const kops_attention_opts& opts,
+               const kops_exec& exec);
+
+struct GradientTensors {
+  const DLTensor *dout, *dlse, *dq, *dk, *dv, *dbias, *dsinks;
+};
+
+void attention_backward(const AttentionTensors& given, const GradientTensors& gradients,
+                        const kops_attention_opts& opts, const kops_exec& exec);
+
+void merge_attention(const DLTensor* const* outs, const DLTensor* const* lses, size_t count,
+                     const DLTensor* out_given, const DLTensor* lse_given, const kops_exec& exec);
+
+struct AppendTensors {
+  const DLTensor *k, *v, *cache_lens, *k_cache, *v_cache;
+};
+
+void append_kv(const AppendTensors& given, const kops_append_kv_opts& opts, const kops_exec& exec);
 
 }  // namespace kops::ops

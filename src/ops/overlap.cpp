@@ -134,7 +134,8 @@ void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*
 
 void expect_in_place_or_apart(const Tensor& output, const Tensor& input) {
   // Leading axes of size 1 do not make another view, and their strides are zero.
-  bool same_view = output.data == input.data && output.count() == input.count();
+  bool same_view =
+      output.data == input.data && output.dtype == input.dtype && output.count() == input.count();
   for (int axis = -std::min(output.rank(), input.rank()); axis < 0 && same_view; ++axis) {
     same_view = output.strides[axis] == input.strides[axis];
   }

@@ -46,7 +46,7 @@ class ScratchOutputs {
       const auto phase =
           reinterpret_cast<std::uintptr_t>(tensor.data + range.begin) % kWorkspaceAlignment;
       buffers_.push_back(make_buffer(device_, phase + range.size() + 1));
-      origins_.push_back(buffers_.back().get() + phase - range.begin);
+      origins_.push_back(tensor ? buffers_.back().get() + phase - range.begin : nullptr);
     }
   }
 
@@ -56,6 +56,7 @@ class ScratchOutputs {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       const Tensor& tensor = *outputs_[i].tensor;
       const ByteRange range = tensor.bytes();
+      if (range.size() == 0) continue;
       if (outputs_[i].accumulates) {
         device_.copy(origins_[i] + range.begin, tensor.data + range.begin, range.size());
       } else {

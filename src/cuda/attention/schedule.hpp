@@ -2,7 +2,10 @@
 // Pure index arithmetic, for the host too, so that it is tested without a GPU.
 #pragma once
 
-#include "core/portable.hpp"
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/attention_problem.hpp"
 
 namespace kops::cuda {
 
@@ -53,6 +56,28 @@ struct Window {
     return {ceil_div(begin, block_keys), end / block_keys};
   }
 };
+
+inline Window window_of(const AttentionProblem& problem) {
+  return {static_cast<int>(std::min<std::int64_t>(problem.window_left, kNoBound)),
+          static_cast<int>(std::min<std::int64_t>(problem.window_right, kNoBound))};
+}
+
+/// No more tiles than this exist on one side, unless its sequences overlap.
+inline std::int64_t max_tiles(const Sequences& side, std::int64_t batch, std::int64_t heads,
+                              std::int64_t tile_rows) {
+  const std::int64_t each = ceil_div(side.rows, tile_rows);
+  return heads * (side.packed ? each + batch : each * batch);
+}
+
+/// For kernels that count rows, positions and tiles in an int.
+inline const char* reject_large_indices(const AttentionProblem& problem) {
+  constexpr int kSmallestTile = 64;
+  const bool fits =
+      std::max({problem.queries.rows, problem.keys.rows, std::abs(problem.q_position),
+                problem.batch, problem.heads}) < kMaxRows &&
+      max_tiles(problem.queries, problem.batch, problem.heads, kSmallestTile) < kMaxRows;
+  return fits ? nullptr : "it takes fewer than 2^28 rows, positions and tiles";
+}
 
 struct TilePlace {
   int head = 0;

@@ -9,6 +9,7 @@
 
 #include "cuda/attention/sm90_plan.cuh"
 #include "cuda/attention/sm90_scores.cuh"
+#include "cuda/tile/warpgroup_products.cuh"
 
 namespace kops::cuda::sm90 {
 

@@ -3,81 +3,10 @@
 #pragma once
 
 #include "cuda/attention/sm90_plan.cuh"
+#include "cuda/attention/tile_finder.cuh"
 #include "cuda/tile/load_rows.cuh"
 
 namespace kops::cuda::sm90 {
-
-/// Turns rising tile indices into sequences, heads and ranks. A whole warp runs it.
-template <Tiling kTiling>
-class TileFinder {
- public:
-  struct Found {
-    /// Negative after the last tile.
-    int sequence;
-    TilePlace place;
-  };
-
-  __device__ explicit TileFinder(const Arguments& args) : args_(args) {}
-
-  __device__ Found find(int index) {
-    if (index >= kMaxRows) return {-1, {}};  // only overlapping sequences claim so many tiles
-    return args_.problem.queries.uniform() ? find_among_equals(index) : search(index);
-  }
-
- private:
-  [[nodiscard]] __device__ int heads() const { return static_cast<int>(args_.problem.heads); }
-  [[nodiscard]] __device__ int batch() const { return static_cast<int>(args_.problem.batch); }
-
-  /// The heads of all sequences form one list, so a group may span sequences.
-  [[nodiscard]] __device__ Found find_among_equals(int index) const {
-    const int tiles = ceil_div(static_cast<int>(args_.problem.queries.rows), kTiling.queries);
-    if (index >= batch() * heads() * tiles) return {-1, {}};
-    const TilePlace place = place_tile(index, batch() * heads(), tiles, args_.group_size);
-    return {place.head / heads(), {place.head % heads(), place.rank}};
-  }
-
-  /// Looks at 32 sequences at a time, and resumes where the last search ended.
-  __device__ Found search(int index) {
-    for (; first_sequence_ < batch(); first_sequence_ += kWarpSize) {
-      const int sequence = first_sequence_ + lane_index();
-      const auto length = sequence < batch() ? args_.problem.queries[sequence].length : 0;
-      const int tiles = ceil_div(static_cast<int>(length), kTiling.queries);
-
-      // Counted for one head, 32 sequences' tiles fit an int whatever the lengths claim.
-      int through = tiles;
-#pragma unroll
-      for (int distance = 1; distance < kWarpSize; distance *= 2) {
-        const int earlier = __shfl_up_sync(kAllLanes, through, distance);
-        if (lane_index() >= distance) through += earlier;
-      }
-      through += tiles_before_;
-
-      const int passed = __popc(__ballot_sync(kAllLanes, through <= index / heads()));
-      if (passed < kWarpSize) {
-        const int own_tiles = __shfl_sync(kAllLanes, tiles, passed);
-        const int before = __shfl_sync(kAllLanes, through, passed) - own_tiles;
-        return {first_sequence_ + passed,
-                place_tile(index - before * heads(), heads(), own_tiles, args_.group_size)};
-      }
-      tiles_before_ = __shfl_sync(kAllLanes, through, kWarpSize - 1);
-    }
-    return {-1, {}};
-  }
-
-  const Arguments& args_;
-  int first_sequence_ = 0;
-  int tiles_before_ = 0;
-};
-
-/// A slope or sink. The call-free twin of load_as(), since a call would serialise every wgmma.
-__device__ __forceinline__ float load_per_head(const std::byte* address, DType dtype) {
-  switch (dtype) {
-    case DType::f16: return __half2float(load_unaligned<__half>(address));
-    case DType::bf16: return __bfloat162float(load_unaligned<__nv_bfloat16>(address));
-    case DType::f32: return load_unaligned<float>(address);
-    default: return static_cast<float>(load_unaligned<double>(address));
-  }
-}
 
 template <Tiling kTiling>
 __device__ __forceinline__ void describe_work(Work& work, const Arguments& args, int sequence,
@@ -108,9 +37,9 @@ __device__ __forceinline__ void describe_work(Work& work, const Arguments& args,
   const Strided<2>& slopes = problem.alibi_slopes;
   const Strided<1>& sinks = problem.sinks;
   if (slopes) {
-    work.slope = args.inverse_scale * load_per_head(slopes.at(sequence, place.head), slopes.dtype);
+    work.slope = args.inverse_scale * load_float(slopes.at(sequence, place.head), slopes.dtype);
   }
-  work.sink = sinks ? load_per_head(sinks.at(place.head), sinks.dtype) : -kInfinity<float>;
+  work.sink = sinks ? load_float(sinks.at(place.head), sinks.dtype) : -kInfinity<float>;
 }
 
 __device__ __forceinline__ int next_tile_index(const Arguments& args, int round) {
@@ -123,7 +52,9 @@ __device__ __forceinline__ int next_tile_index(const Arguments& args, int round)
 /// By a whole warp.
 template <class T, Tiling kTiling>
 __device__ __forceinline__ void schedule_tiles(Shared<T, kTiling>& shared, const Arguments& args) {
-  TileFinder<kTiling> finder(args);
+  const AttentionProblem& problem = args.problem;
+  TileFinder<kTiling.queries> finder(problem.queries, static_cast<int>(problem.batch),
+                                     static_cast<int>(problem.heads), args.group_size);
   for (int tile = 0;; ++tile) {
     // Waiting first keeps a block from claiming work earlier than it must.
     shared.work_ring.wait_until_free(tile);

@@ -34,15 +34,9 @@ struct Inputs {
         v(extents_of(problem, problem.keys, problem.kv_heads, problem.value_size)) {}
 };
 
-/// No more tiles than this exist.
-std::int64_t max_tiles(const AttentionProblem& problem, std::int64_t tile_queries) {
-  const Sequences& queries = problem.queries;
-  const std::int64_t each = ceil_div(queries.rows, tile_queries);
-  return problem.heads * (queries.packed ? each + problem.batch : each * problem.batch);
-}
-
 const char* reject_options(const AttentionProblem& problem) {
   if (problem.bias || problem.mask) return "it takes no bias or mask";
+  if (problem.dropout) return "it takes no dropout";
   if (problem.softcap != 0) return "it takes no softcap";
   if (problem.page_table) return "it takes no paged keys";
   const bool plain_scale = problem.scale >= 0x1p-30 && problem.scale <= 0x1p30;
@@ -54,13 +48,7 @@ const char* reject_sizes(const AttentionProblem& problem) {
     if (size == 0 || size > 256 || size % 8 != 0) return "it takes head sizes of 8, 16, ... 256";
   }
   if (problem.keys.rows == 0) return "there are no keys";
-  const std::int64_t largest =
-      std::max({problem.queries.rows, problem.keys.rows, std::abs(problem.q_position),
-                problem.batch, problem.heads});
-  if (largest >= kMaxRows || max_tiles(problem, kWarpgroupRows) >= kMaxRows) {
-    return "it takes fewer than 2^28 rows, positions and tiles";
-  }
-  return nullptr;
+  return reject_large_indices(problem);
 }
 
 const char* reject(const AttentionProblem& problem, const Device& device) {
@@ -100,7 +88,8 @@ std::vector<Config> configs(const AttentionProblem& problem, const Device& devic
     Config fixed{name + "-fixed", {index, 0}};
     Config dynamic{name + "-dynamic", {index, 1}, sizeof(int)};
     // Claiming tiles evens out unequal ones, but costs a memset before the kernel.
-    const bool many = max_tiles(problem, tiling.queries) > 4 * device.info().processors;
+    const bool many = max_tiles(problem.queries, problem.batch, problem.heads, tiling.queries) >
+                      4 * device.info().processors;
     if (many && !has_equal_tiles(problem)) std::swap(fixed, dynamic);
     found.push_back(std::move(fixed));
     found.push_back(std::move(dynamic));
@@ -125,9 +114,6 @@ void run(const AttentionProblem& problem, const Config& config, std::byte* works
   const std::int64_t index = config.knobs[kTilingIndex];
   const Tiling& tiling = kTilings[index];
   const bool dynamic = config.knobs[kDynamic] != 0;
-  const auto bound = [](std::int64_t keys) {
-    return static_cast<int>(std::min<std::int64_t>(keys, kNoBound));
-  };
   const Inputs extents(problem);
   const Arguments args{
       .q_map = make_row_map(problem.q, extents.q, tiling.queries),
@@ -136,15 +122,16 @@ void run(const AttentionProblem& problem, const Config& config, std::byte* works
       .problem = problem,
       .scale = SoftmaxScale(problem.scale),
       .inverse_scale = static_cast<float>(1 / problem.scale),
-      .window = {bound(problem.window_left), bound(problem.window_right)},
+      .window = window_of(problem),
       .group_size = head_group_size(problem, device),
       .claimed = dynamic ? reinterpret_cast<int*>(workspace) : nullptr,
   };
 
   fill_padded_rows(problem, device);
   if (dynamic) device.zero(workspace, sizeof(int));
-  const Grid grid{.blocks = std::min<std::int64_t>(max_tiles(problem, tiling.queries),
-                                                   device.info().processors),
+  const Grid grid{.blocks = std::min<std::int64_t>(
+                      max_tiles(problem.queries, problem.batch, problem.heads, tiling.queries),
+                      device.info().processors),
                   .threads = {},
                   .early_start = !dynamic};
   if (problem.q.dtype == DType::f16) {

@@ -18,6 +18,13 @@ __device__ __forceinline__ float exp2(float x) {
   return result;
 }
 
+/// One instruction, good to 2^-11: about what rounding the score to f16 would cost.
+__device__ __forceinline__ float tanh(float x) {
+  float result = 0;
+  asm("tanh.approx.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 /// Rounds two values to f16 or bf16 in one instruction. `low` takes the lower address.
 template <class T>
 __device__ __forceinline__ std::uint32_t pack(float low, float high) {

@@ -1,14 +1,14 @@
-// Tiles of 64 rows in a warpgroup's registers, and the products that fill them.
+// Tiles of 16 rows in a warp's registers, in the layout that both mma.sync and wgmma use. For
+// wgmma, warp w of a warpgroup holds rows 16 w to 16 w + 15 of 64.
 //
-// Warp w holds rows 16 w to 16 w + 15. A thread holds two of them, 8 apart, and in each two
-// neighbouring columns out of every 8. So four lanes, a quad, share a pair of rows.
+// A thread holds two rows, 8 apart, and in each two neighbouring columns out of every 8. So four
+// lanes, a quad, share a pair of rows.
 #pragma once
 
 #include <cstdint>
 
 #include "cuda/launch.cuh"
 #include "cuda/ptx/math.cuh"
-#include "cuda/ptx/wgmma.cuh"
 #include "cuda/tile/shared_tile.cuh"
 
 namespace kops::cuda {
@@ -70,47 +70,6 @@ struct Fragments {
     }
   }
 };
-
-/// Starts result = left[first_row : first_row + 64] @ right', as one wgmma group.
-template <class T, int kLeftRows, int kColumns, int kDepth>
-__device__ __forceinline__ void start_product_transposed(
-    Accumulator<kColumns>& result, const SharedTile<T, kLeftRows, kDepth>& left, int first_row,
-    const SharedTile<T, kColumns, kDepth>& right) {
-  const TileDescriptor a(left, first_row);
-  const TileDescriptor b(right);
-  result.pin();
-  ptx::wgmma_fence();
-#pragma unroll
-  for (int step = 0; step < kDepth / 16; ++step) {
-    ptx::Wgmma<T, kColumns>::from_shared(result.values, a.columns(step), b.columns(step), step > 0);
-  }
-  ptx::wgmma_commit();
-}
-
-/// Starts result = left @ right, or += when `accumulate`, as one wgmma group.
-template <class T, int kColumns, int kDepth>
-__device__ __forceinline__ void start_product(Accumulator<kColumns>& result,
-                                              Fragments<T, kDepth>& left,
-                                              const SharedTile<T, kDepth, kColumns>& right,
-                                              bool accumulate) {
-  const TileDescriptor b(right);
-  result.pin();
-  left.pin();
-  ptx::wgmma_fence();
-#pragma unroll
-  for (int step = 0; step < kDepth / 16; ++step) {
-    ptx::Wgmma<T, kColumns>::from_registers(result.values, left.pairs[step], b.rows(step),
-                                            accumulate || step > 0);
-  }
-  ptx::wgmma_commit();
-}
-
-/// Waits for the product into `result`, while `kYounger` later ones may run on.
-template <int kYounger, int kColumns>
-__device__ __forceinline__ void finish_product(Accumulator<kColumns>& result) {
-  ptx::wgmma_wait<kYounger>();
-  result.pin();
-}
 
 /// Writes a warp's 16 rows, each times its factor, to `tile` from row `first_row`. A factor of zero
 /// gives zeros even from NaN.

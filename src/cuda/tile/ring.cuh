@@ -15,9 +15,9 @@ template <int kStages>
 class Ring {
  public:
   /// By one thread, before a block-wide barrier.
-  __device__ void initialise(std::uint32_t consumer_warps) {
+  __device__ void initialise(std::uint32_t consumer_warps, std::uint32_t producers = 1) {
     for (int stage = 0; stage < kStages; ++stage) {
-      ::cuda::ptx::mbarrier_init(&full_[stage], 1);
+      ::cuda::ptx::mbarrier_init(&full_[stage], producers);
       ::cuda::ptx::mbarrier_init(&empty_[stage], consumer_warps);
     }
   }

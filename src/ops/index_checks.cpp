@@ -1,8 +1,8 @@
+#include "ops/index_checks.hpp"
+
 #include <algorithm>
-#include <vector>
 
 #include "core/error.hpp"
-#include "ops/attention_arguments.hpp"
 #include "ops/layout.hpp"
 
 namespace kops::ops {
@@ -37,8 +37,19 @@ void expect_within(const Tensor& tensor, std::int64_t index, std::int64_t value,
           " rows), got ", value);
 }
 
-std::vector<RowRange> read_ranges(const SequenceArguments& args, const Sequences& side,
-                                  const char* owner, std::int64_t batch, const Device& device) {
+}  // namespace
+
+bool should_check_indices(Call& call) {
+  if (call.has(KOPS_DRY_RUN)) return false;
+  if (call.on_cpu()) return true;
+  if (call.has(KOPS_CHECK_INDICES) && call.device().capturing()) {
+    unsupported("exec.flags: KOPS_CHECK_INDICES reads device memory, which graph capture forbids");
+  }
+  return call.has(KOPS_CHECK_INDICES);
+}
+
+std::vector<RowRange> checked_ranges(const SequenceArguments& args, const Sequences& side,
+                                     const char* owner, std::int64_t batch, const Device& device) {
   const HostIndices starts(args.starts, device);
   const HostIndices lens(args.lens, device);
   std::vector<RowRange> ranges;
@@ -62,54 +73,46 @@ std::vector<RowRange> read_ranges(const SequenceArguments& args, const Sequences
   return ranges;
 }
 
-void expect_disjoint_queries(std::vector<RowRange> ranges) {
+void expect_disjoint(std::vector<RowRange> ranges, const Tensor& starts) {
   std::erase_if(ranges, [](const RowRange& range) { return range.length == 0; });
   std::sort(ranges.begin(), ranges.end(),
             [](const RowRange& left, const RowRange& right) { return left.start < right.start; });
   for (std::size_t i = 1; i < ranges.size(); ++i) {
     const auto [start, length] = ranges[i - 1];
     if (start + length <= ranges[i].start) continue;
-    invalid("q_starts: expected sequences that do not overlap, got ", length, " rows from ", start,
-            " and ", ranges[i].length, " rows from ", ranges[i].start);
+    invalid(starts.name, ": expected sequences that do not overlap, got ", length, " rows from ",
+            start, " and ", ranges[i].length, " rows from ", ranges[i].start);
   }
 }
 
-/// Only the pages that hold keys count: the rest of a table may hold anything.
-void check_pages(const Tensor& table, const std::vector<RowRange>& keys,
-                 const AttentionProblem& problem, const Device& device) {
+std::vector<RowRange> checked_destinations(const Tensor& cache_lens, std::vector<RowRange> ranges,
+                                           std::int64_t capacity, const Device& device) {
+  const HostIndices lens(cache_lens, device);
+  for (std::int64_t b = 0; b < std::ssize(ranges); ++b) {
+    ranges[b].start = lens[b];
+    if (lens[b] >= 0 && lens[b] <= capacity - ranges[b].length) continue;
+    invalid("cache_lens[", b, "]: expected 0 or more, with room for ", ranges[b].length,
+            " new rows in a cache of ", capacity, ", got ", lens[b]);
+  }
+  return ranges;
+}
+
+void check_pages(const Tensor& table, const Tensor& cache, const std::vector<RowRange>& ranges,
+                 const Device& device) {
   const HostIndices pages(table, device);
-  for (std::int64_t b = 0; b < problem.batch; ++b) {
-    const auto [start, length] = keys[b];
+  const std::int64_t page_count = cache.shape[0];
+  const std::int64_t page_size = cache.shape[1];
+  for (std::int64_t b = 0; b < std::ssize(ranges); ++b) {
+    const auto [start, length] = ranges[b];
     if (length == 0) continue;
-    const std::int64_t end = ceil_div(start + length, problem.page_size);
-    for (std::int64_t slot = start / problem.page_size; slot < end; ++slot) {
+    for (std::int64_t slot = start / page_size; slot < ceil_div(start + length, page_size);
+         ++slot) {
       const std::int64_t page = pages.at(b, slot);
-      if (page >= 0 && page < problem.page_count) continue;
-      invalid("page_table[", b, ", ", slot, "]: expected one of the ", problem.page_count,
-              " pages of k, got ", page);
+      if (page >= 0 && page < page_count) continue;
+      invalid("page_table[", b, ", ", slot, "]: expected one of the ", page_count, " pages of ",
+              cache.name, ", got ", page);
     }
   }
-}
-
-}  // namespace
-
-void check_indices(const AttentionArguments& args, const AttentionProblem& problem,
-                   const Device& device) {
-  if (!problem.queries.uniform()) {
-    auto queries = read_ranges(args.queries, problem.queries, "q", problem.batch, device);
-    if (problem.queries.packed) expect_disjoint_queries(std::move(queries));
-  }
-  if (problem.keys.uniform()) return;
-  if (!args.page_table) {
-    read_ranges(args.keys, problem.keys, "k", problem.batch, device);
-    return;
-  }
-  // Kernels see no rows in a cache without pages, but the fault to name is the page number.
-  Sequences reach = problem.keys;
-  reach.rows = args.page_table.shape[1] * problem.page_size;
-  if (problem.page_count == 0) reach.max_length = reach.rows;
-  check_pages(args.page_table, read_ranges(args.keys, reach, "page_table", problem.batch, device),
-              problem, device);
 }
 
 }  // namespace kops::ops

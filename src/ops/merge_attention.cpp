@@ -1,0 +1,102 @@
+#include <vector>
+
+#include "core/error.hpp"
+#include "ops/checks.hpp"
+#include "ops/dispatch.hpp"
+#include "ops/layout.hpp"
+#include "ops/operations.hpp"
+#include "ops/overlap.hpp"
+#include "ops/sequences.hpp"
+
+namespace kops::ops {
+namespace {
+
+struct Part {
+  Tensor out, lse;
+};
+
+/// "outs[3]" and the like, for messages.
+struct PartNames {
+  using Name = std::array<char, 16>;
+  std::array<Name, MergeProblem::kMaxParts> outs{}, lses{};
+
+  PartNames() {
+    for (int i = 0; i < MergeProblem::kMaxParts; ++i) {
+      concat("outs[", i, "]").copy(outs[i].data(), sizeof(Name) - 1);
+      concat("lses[", i, "]").copy(lses[i].data(), sizeof(Name) - 1);
+    }
+  }
+};
+
+std::vector<Part> read_parts(Call& call, const DLTensor* const* outs, const DLTensor* const* lses,
+                             std::size_t count) {
+  if (count == 0) invalid("count: expected at least 1 part, got 0");
+  if (count > MergeProblem::kMaxParts) {
+    unsupported("count: expected at most ", MergeProblem::kMaxParts, " parts, got ", count,
+                "; merge them in stages");
+  }
+  if (outs == nullptr || lses == nullptr) {
+    invalid(outs == nullptr ? "outs" : "lses", ": expected ", count, " tensors, got NULL");
+  }
+  static const PartNames names;
+  std::vector<Part> parts;
+  call.note(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    parts.push_back(
+        {call.tensor(names.outs[i].data(), outs[i]), call.tensor(names.lses[i].data(), lses[i])});
+  }
+  return parts;
+}
+
+void check_like_first(const Part& part, const Part& first) {
+  require_float(part.out);
+  expect_shape(part.out, first.out.shape, "that of outs[0]");
+  expect_same_dtype(part.lse, first.lse);
+  expect_lse_shape(part.lse, first.out);
+}
+
+void describe(const MergeProblem& problem, TuningKey& key) {
+  key.exact("parts", problem.part_count)
+      .size("rows", problem.entries * problem.rows * problem.heads)
+      .exact("channels", problem.channels)
+      .operand("part", problem.parts[0].out)
+      .operand("out", problem.out);
+}
+
+}  // namespace
+
+void merge_attention(const DLTensor* const* outs, const DLTensor* const* lses, size_t count,
+                     const DLTensor* out_given, const DLTensor* lse_given, const kops_exec& exec) {
+  Call call("merge_attention", exec);
+  const std::vector<Part> parts = read_parts(call, outs, lses, count);
+  const Part result{call.tensor("out", out_given), call.optional_tensor("lse", lse_given)};
+  const auto& [out, lse] = result;
+
+  expect_rows_of_heads(parts[0].out);
+  expect_dtype(parts[0].lse, {DType::f32, DType::f64});
+  MergeProblem problem;
+  for (const Part& part : parts) {
+    check_like_first(part, parts[0]);
+    problem.parts[problem.part_count++] = {strided<4>(part.out), strided<3>(part.lse)};
+  }
+  check_like_first(result, parts[0]);
+  expect_no_overlap(lse, {&out});
+  for (const Part& part : parts) {
+    expect_no_overlap(out, {&part.lse});
+    expect_no_overlap(lse, {&part.out});
+    expect_in_place_or_apart(out, part.out);
+    expect_in_place_or_apart(lse, part.lse);
+  }
+  if (!out.has_elements() && !lse.has_elements()) return dispatch_nothing(call);
+
+  problem.entries = is_packed(out) ? 1 : out.shape[0];
+  problem.rows = out.shape[-3];
+  problem.heads = out.shape[-2];
+  problem.channels = out.shape[-1];
+  problem.out = strided<4>(out);
+  problem.lse = strided<3>(lse);
+  const std::array<tune::Output, 2> outputs{{{&out}, {&lse}}};
+  dispatch(call, ProblemSearch<MergeProblem>(call, problem, outputs, describe));
+}
+
+}  // namespace kops::ops
