@@ -25,22 +25,28 @@ __device__ __forceinline__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-/// from_shared(): A and B are descriptors of tiles that are contiguous along K.
-/// from_registers(): A is a fragment, and B is contiguous along N.
+/// The axis of a row-major shared tile along which a product sums.
+enum class Sums : std::uint8_t { columns, rows };
+
+/// from_shared(): A and B are descriptors of shared tiles.
+/// from_registers(): A is a fragment, and the product sums along B's rows.
 template <class T, int N>
 struct Wgmma;
 
 // Inline PTX cannot loop over operands, so macros spell out the N / 2 accumulators.
 // clang-format off
-#define KOPS_NAMES_32 \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15" \
+#define KOPS_NAMES_16 \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define KOPS_NAMES_32 KOPS_NAMES_16 \
   ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define KOPS_NAMES_40 KOPS_NAMES_32 \
   ", %32, %33, %34, %35, %36, %37, %38, %39"
 #define KOPS_NAMES_48 KOPS_NAMES_40 \
   ", %40, %41, %42, %43, %44, %45, %46, %47"
-#define KOPS_NAMES_64 KOPS_NAMES_48 \
-  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define KOPS_NAMES_56 KOPS_NAMES_48 \
+  ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define KOPS_NAMES_64 KOPS_NAMES_56 \
+  ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define KOPS_NAMES_80 KOPS_NAMES_64 \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
 #define KOPS_NAMES_88 KOPS_NAMES_80 \
@@ -53,10 +59,12 @@ struct Wgmma;
 
 #define KOPS_EIGHT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
                       "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
-#define KOPS_VALUES_32 KOPS_EIGHT(0), KOPS_EIGHT(8), KOPS_EIGHT(16), KOPS_EIGHT(24)
+#define KOPS_VALUES_16 KOPS_EIGHT(0), KOPS_EIGHT(8)
+#define KOPS_VALUES_32 KOPS_VALUES_16, KOPS_EIGHT(16), KOPS_EIGHT(24)
 #define KOPS_VALUES_40 KOPS_VALUES_32, KOPS_EIGHT(32)
 #define KOPS_VALUES_48 KOPS_VALUES_40, KOPS_EIGHT(40)
-#define KOPS_VALUES_64 KOPS_VALUES_48, KOPS_EIGHT(48), KOPS_EIGHT(56)
+#define KOPS_VALUES_56 KOPS_VALUES_48, KOPS_EIGHT(48)
+#define KOPS_VALUES_64 KOPS_VALUES_56, KOPS_EIGHT(56)
 #define KOPS_VALUES_80 KOPS_VALUES_64, KOPS_EIGHT(64), KOPS_EIGHT(72)
 #define KOPS_VALUES_88 KOPS_VALUES_80, KOPS_EIGHT(80)
 #define KOPS_VALUES_96 KOPS_VALUES_88, KOPS_EIGHT(88)
@@ -66,13 +74,16 @@ struct Wgmma;
 #define KOPS_WGMMA_OF_TYPE(T, type, N, o0, o1, o2, o3, o4, o5)                                     \
   template <>                                                                                      \
   struct Wgmma<T, N> {                                                                             \
+    template <Sums kA = Sums::columns, Sums kB = Sums::columns>                                    \
     __device__ __forceinline__ static void from_shared(                                            \
         float (&d)[o0], std::uint64_t a, std::uint64_t b, bool accumulate) {                       \
       asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #o2 ", 0;\n"                           \
                    "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." type "." type                 \
-                   " {" KOPS_NAMES_##o0 "}, %" #o0 ", %" #o1 ", keep, 1, 1, 0, 0; }"               \
+                   " {" KOPS_NAMES_##o0 "}, %" #o0 ", %" #o1                                       \
+                   ", keep, 1, 1, %" #o3 ", %" #o4 "; }"                                           \
                    : KOPS_VALUES_##o0                                                              \
-                   : "l"(a), "l"(b), "r"(int{accumulate}));                                        \
+                   : "l"(a), "l"(b), "r"(int{accumulate}),                                         \
+                     "n"(static_cast<int>(kA)), "n"(static_cast<int>(kB)));                        \
     }                                                                                              \
     __device__ __forceinline__ static void from_registers(                                         \
         float (&d)[o0], const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate) {           \
@@ -90,9 +101,11 @@ struct Wgmma;
   KOPS_WGMMA_OF_TYPE(__nv_bfloat16, "bf16", N, o0, o1, o2, o3, o4, o5)
 // clang-format on
 
+KOPS_WGMMA(32, 16, 17, 18, 19, 20, 21);
 KOPS_WGMMA(64, 32, 33, 34, 35, 36, 37);
 KOPS_WGMMA(80, 40, 41, 42, 43, 44, 45);
 KOPS_WGMMA(96, 48, 49, 50, 51, 52, 53);
+KOPS_WGMMA(112, 56, 57, 58, 59, 60, 61);
 KOPS_WGMMA(128, 64, 65, 66, 67, 68, 69);
 KOPS_WGMMA(160, 80, 81, 82, 83, 84, 85);
 KOPS_WGMMA(176, 88, 89, 90, 91, 92, 93);

@@ -32,8 +32,10 @@ template <class Tile>
 class TileDescriptor {
  public:
   /// `first_row` is a multiple of 8.
-  __device__ explicit TileDescriptor(const Tile& tile, int first_row = 0)
-      : start_((ptx::shared_address(&tile) + first_row * Tile::kRowBytes) / kUnit % kAddresses) {}
+  __device__ explicit TileDescriptor(const Tile& tile, int first_row = 0, int first_slab = 0)
+      : start_((ptx::shared_address(&tile) + first_slab * Tile::kSlabBytes +
+                first_row * Tile::kRowBytes) /
+               kUnit % kAddresses) {}
 
   /// Columns 16 * step onwards, for a product that sums along the tile's columns.
   [[nodiscard]] __device__ std::uint64_t columns(int step) const {
