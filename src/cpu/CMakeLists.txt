@@ -1,12 +1,18 @@
 target_sources(kops PRIVATE
   add/tiled.cpp
+  append/rows.cpp
   attention/flash.cpp
+  attention/flash_backward.cpp
+  attention/padding.cpp
+  attention/score_gradients.cpp
+  attention/scorer.cpp
   attention/tasks.cpp
   device.cpp
   host.cpp
   matmul/blocked.cpp
   matmul/blocks.cpp
   matmul/few_rows.cpp
+  merge/rows.cpp
   online_softmax.cpp
   simd/select.cpp
   softmax/online.cpp

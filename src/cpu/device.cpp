@@ -19,8 +19,12 @@ constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
 constexpr std::array kAddKernels{&kTiledAdd};
 constexpr std::array kSoftmaxKernels{&kOnlineSoftmax};
 constexpr std::array kAttentionKernels{&kFlashAttention};
+constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
+constexpr std::array kMergeKernels{&kMergeRows};
+constexpr std::array kAppendKernels{&kAppendRows};
 constexpr KernelTables kTables{
-    kMatmulKernels, kAddKernels, kSoftmaxKernels, kAttentionKernels, {}, {}, {}};
+    kMatmulKernels, kAddKernels,   kSoftmaxKernels, kAttentionKernels, kAttentionBackwardKernels,
+    kMergeKernels,  kAppendKernels};
 
 constexpr std::int64_t kCompareChunk = 512;
 

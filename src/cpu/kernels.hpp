@@ -10,5 +10,8 @@ extern const Kernel<MatmulProblem> kBlockedMatmul;
 extern const Kernel<AddProblem> kTiledAdd;
 extern const Kernel<SoftmaxProblem> kOnlineSoftmax;
 extern const Kernel<AttentionProblem> kFlashAttention;
+extern const Kernel<AttentionBackwardProblem> kFlashAttentionBackward;
+extern const Kernel<MergeProblem> kMergeRows;
+extern const Kernel<AppendProblem> kAppendRows;
 
 }  // namespace kops::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "cpu/host.hpp"
@@ -48,6 +49,42 @@ void clear(Tile<T> tile) {
   for (std::int64_t i = 0; i < tile.rows; ++i) {
     std::fill_n(tile.row(i), padded, T{0});
   }
+}
+
+/// Writes the transpose of `from` to the corner of `to`, and returns that corner.
+template <class T>
+Tile<T> transpose_into(Tile<T> to, Tile<T> from) {
+  const Tile<T> result = to.first(from.cols, from.rows);
+  simd<T>().load(result, transposed(from.strided()));
+  return result;
+}
+
+/// Stores to any float type that is no wider than the tile's.
+template <class T>
+void store_rounded(const Strided<2>& to, Tile<T> from) {
+  if (kDTypeOf<T> == DType::f32 || to.dtype == DType::f64) return simd<T>().store(to, from);
+  constexpr std::int64_t kChunk = 4 * kWidestVector;
+  std::array<float, kChunk> narrow{};
+  for (std::int64_t i = 0; i < from.rows; ++i) {
+    for (std::int64_t j = 0; j < from.cols; j += kChunk) {
+      const std::int64_t count = std::min(kChunk, from.cols - j);
+      std::transform(from.row(i) + j, from.row(i) + j + count, narrow.begin(),
+                     [](T value) { return static_cast<float>(value); });
+      simd<float>().store(corner(to, i, j), {narrow.data(), 1, count, 0});
+    }
+  }
+}
+
+/// One element of any float type.
+inline double read_float(std::byte* address, DType dtype) {
+  std::array<double, kLineBytes / sizeof(double)> vector{};
+  simd<double>().load({vector.data(), 1, 1, 0}, {address, dtype, {}, true});
+  return vector[0];
+}
+
+inline void write_float(std::byte* address, DType dtype, double value) {
+  std::array<double, kLineBytes / sizeof(double)> vector{value};
+  store_rounded<double>({address, dtype, {}, true}, {vector.data(), 1, 1, 0});
 }
 
 }  // namespace kops::cpu

@@ -73,6 +73,12 @@ inline Strided<2> stacked(const Strided<1>& row, std::int64_t row_stride) {
   return {row.data, row.dtype, {row_stride, row.stride[0]}, row.present};
 }
 
+/// The [row, channel] matrix of one head of q, k, v or out, from a given row on.
+inline Strided<2> head_rows(const Strided<4>& tensor, std::int64_t entry, std::int64_t row,
+                            std::int64_t head) {
+  return {tensor.at(entry, row, head), tensor.dtype, {tensor.stride[1], tensor.stride[3]}, true};
+}
+
 /// Hands out dirty, line-aligned pieces of a workspace. Without one it only adds up their sizes,
 /// so the code that lays a workspace out also measures it.
 class Scratch {

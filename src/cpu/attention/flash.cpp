@@ -7,12 +7,13 @@
 // So keys and values need no transposition, and the softmax never adds across a vector's lanes.
 // The weights stay in f32 (f64 for f64).
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/block_rows.hpp"
+#include "cpu/attention/padding.hpp"
+#include "cpu/attention/scorer.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"
@@ -22,19 +23,6 @@ namespace kops::cpu {
 namespace {
 
 constexpr double kMultiplyAddsPerThread = 1 << 18;
-
-/// One element of any float type.
-double read_float(std::byte* address, DType dtype) {
-  std::array<double, kLineBytes / sizeof(double)> vector{};
-  simd<double>().load({vector.data(), 1, 1, 0}, {address, dtype, {}, true});
-  return vector[0];
-}
-
-/// The [row, channel] matrix of one head of q, k, v or out, from a given row on.
-Strided<2> head_rows(const Strided<4>& tensor, std::int64_t entry, std::int64_t row,
-                     std::int64_t head) {
-  return {tensor.at(entry, row, head), tensor.dtype, {tensor.stride[1], tensor.stride[3]}, true};
-}
 
 /// What turns a query's weighted sum of values into its result.
 struct Normaliser {
@@ -56,133 +44,45 @@ class Worker {
   Worker(const QueryBlocks& blocks, const Plan& plan, Scratch& scratch)
       : blocks_(blocks),
         problem_(blocks.problem),
-        q_(scratch.tile<T>(problem_.head_size, plan.cols)),
+        scorer_(problem_, plan, scratch),
         k_(scratch.tile<T>(plan.rows, problem_.head_size)),
         v_(scratch.tile<T>(plan.rows, problem_.value_size)),
-        scores_(scratch.tile<T>(plan.rows, plan.cols)),
         out_(scratch.tile<T>(problem_.value_size, plan.cols)),
-        terms_(scratch.tile<T>(problem_.bias || problem_.mask ? plan.rows : 0, plan.cols)),
-        staging_(scratch.tile<T>(plan.cols,
-                                 std::max({problem_.head_size, problem_.value_size, terms_.rows}))),
+        out_rows_(scratch.tile<T>(plan.cols, problem_.value_size)),
         softmax_(Per::column, plan.cols, scratch),
-        query_offsets_(scratch.array<T>(plan.cols)),
-        slopes_(scratch.array<T>(plan.cols)),
         factors_(scratch.array<T>(plan.cols)) {}
 
   void operator()(std::int64_t task) {
     block_ = blocks_[task];
-    position_ =
-        problem_.first_position(block_.queries.length, block_.keys.length) + block_.first_query;
-    load_queries();
+    scorer_.start(block_);
     softmax_.reset(block_.size());
     const Tile<T> out = out_.first(out_.rows, block_.size());
     clear(out);
+    for_each_piece(block_.visible_keys(problem_), k_.rows,
+                   [&](RowRange keys) { accumulate(out, keys); });
 
-    const auto [begin, length] =
-        problem_.visible_keys(position_, position_ + block_.rows - 1, block_.keys.length);
-    for (std::int64_t key = begin; key < begin + length; key += scores_.rows) {
-      const std::int64_t count = std::min(scores_.rows, begin + length - key);
-      const Tile<T> scores = score(key, count);
-      if (softmax_.absorb(scores)) simd_.combine(Combine::multiply, out, softmax_.corrections());
-      load_keys(v_.first(count, v_.cols), problem_.v, key);
-      simd_.multiply(out, v_.operand().transposed(), scores.operand(), count, true);
+    const Tile<T> pairs = transpose_into(out_rows_, out);
+    for (std::int64_t h = 0; h < block_.heads; ++h) {
+      finish_head(block_.first_head + h, h * block_.rows, head_part(pairs, block_, h));
     }
-    store_results(out);
+    store_queries(problem_.out, block_, pairs);
   }
 
  private:
-  /// The block's rows of q or out, for one of its heads.
-  [[nodiscard]] Strided<2> query_rows(const Strided<4>& tensor, std::int64_t head) const {
-    return head_rows(tensor, block_.sequence, block_.queries.start + block_.first_query, head);
+  void accumulate(Tile<T> out, RowRange keys) {
+    const Tile<T> scores = scorer_.multiply(load_keys(k_, problem_, problem_.k, block_, keys));
+    scorer_.finish(scores, keys.start);
+    if (softmax_.absorb(scores)) simd_.combine(Combine::multiply, out, softmax_.corrections());
+    if (problem_.dropout) simd_.combine(Combine::multiply, scores, scorer_.dropout_factors(keys));
+    const Tile<T> v = load_keys(v_, problem_, problem_.v, block_, keys);
+    simd_.multiply(out, v.operand().transposed(), scores.operand(), keys.length, true);
   }
 
-  /// Fills a [channel or key, pair] tile from rows_of(head), which is [query, channel or key].
-  template <class RowsOf>
-  void load_transposed(Tile<T> to, const RowsOf& rows_of) const {
-    const Tile<T> pairs = staging_.first(block_.size(), to.rows);
-    for (std::int64_t h = 0; h < block_.heads; ++h) {
-      simd_.load(pairs.row_range(h * block_.rows, block_.rows), rows_of(block_.first_head + h));
-    }
-    simd_.load(to, transposed(pairs.strided()));
-  }
-
-  void load_queries() {
-    const Tile<T> q = q_.first(q_.rows, block_.size());
-    load_transposed(q, [&](std::int64_t head) { return query_rows(problem_.q, head); });
-    scale_by(problem_.scale, q);
-
-    const Strided<2>& slopes = problem_.alibi_slopes;
-    for (std::int64_t h = 0; h < block_.heads; ++h) {
-      const double slope =
-          slopes ? read_float(slopes.at(block_.sequence, block_.first_head + h), slopes.dtype) : 0;
-      for (std::int64_t i = 0; i < block_.rows; ++i) {
-        query_offsets_[h * block_.rows + i] = static_cast<T>(i);
-        slopes_[h * block_.rows + i] = static_cast<T>(slope);
-      }
-    }
-  }
-
-  /// Fills `to` with the rows of k or v from `first_key` on, a page at a time.
-  void load_keys(Tile<T> to, const Strided<4>& tensor, std::int64_t first_key) const {
-    for (std::int64_t done = 0, run = 0; done < to.rows; done += run) {
-      const KeySlot slot = problem_.key_slot(block_.sequence, block_.keys, first_key + done);
-      run = to.rows - done;
-      if (problem_.page_table) run = std::min(run, problem_.page_size - slot.row);
-      simd_.load(to.row_range(done, run), head_rows(tensor, slot.entry, slot.row, block_.kv_head));
-    }
-  }
-
-  /// The finished scores of `count` keys.
-  [[nodiscard]] Tile<T> score(std::int64_t first_key, std::int64_t count) const {
-    const Tile<T> scores = scores_.first(count, block_.size());
-    load_keys(k_.first(count, k_.cols), problem_.k, first_key);
-    simd_.multiply(scores, k_.operand(), q_.operand(), problem_.head_size, false);
-    if (problem_.softcap != 0) simd_.softcap(scores, problem_.softcap);
-    if (problem_.bias) apply_term(Combine::add, scores, problem_.bias, first_key);
-    apply_positions(scores, first_key);
-    if (problem_.mask) apply_term(Combine::mask, scores, problem_.mask, first_key);
-    return scores;
-  }
-
-  /// Applies the bias or the mask.
-  void apply_term(Combine how, Tile<T> scores, const Strided<4>& term,
-                  std::int64_t first_key) const {
-    const Tile<T> values = terms_.first(scores.rows, scores.cols);
-    load_transposed(values, [&](std::int64_t head) {
-      std::byte* first = term.at(block_.sequence, head, block_.first_query, first_key);
-      return Strided<2>{first, term.dtype, {term.stride[2], term.stride[3]}, true};
-    });
-    simd_.combine(how, scores, values.operand());
-  }
-
-  /// Applies ALiBi and the window. Offsets within a tile are small, and so exact as floats.
-  void apply_positions(Tile<T> scores, std::int64_t first_key) const {
-    const std::int64_t distance = position_ - first_key;
-    const std::int64_t lowest = 1 - scores.rows;
-    const std::int64_t highest = block_.rows - 1;
-    const std::int64_t min_offset = std::max(-problem_.window_right - distance, lowest);
-    const std::int64_t max_offset = std::min(problem_.window_left - distance, highest);
-    if (!problem_.alibi_slopes && min_offset == lowest && max_offset == highest) return;
-    simd_.apply_positions(scores, {.queries = query_offsets_,
-                                   .slopes = problem_.alibi_slopes ? slopes_ : nullptr,
-                                   .distance = static_cast<T>(distance),
-                                   .min_offset = static_cast<T>(min_offset),
-                                   .max_offset = static_cast<T>(max_offset)});
-  }
-
-  void store_results(Tile<T> out) const {
-    const Tile<T> pairs = staging_.first(out.cols, out.rows);
-    simd_.load(pairs, transposed(out.strided()));
-    for (std::int64_t h = 0; h < block_.heads; ++h) {
-      store_head(block_.first_head + h, h * block_.rows,
-                 pairs.row_range(h * block_.rows, block_.rows));
-    }
-  }
-
-  void store_head(std::int64_t head, std::int64_t first_pair, Tile<T> rows) const {
+  /// Normalises one head's rows, and writes their lse.
+  void finish_head(std::int64_t head, std::int64_t first_pair, Tile<T> rows) const {
     const double sink = problem_.sinks ? read_float(problem_.sinks.at(head), problem_.sinks.dtype)
                                        : -std::numeric_limits<double>::infinity();
-    const std::int64_t first_row = block_.queries.start + block_.first_query;
+    const std::int64_t first_row = block_.first_row();
     for (std::int64_t i = 0; i < rows.rows; ++i) {
       const double sum = softmax_.sum(first_pair + i);
       const auto [factor, lse] = normalise(softmax_.shift(first_pair + i), sum, sink);
@@ -195,33 +95,21 @@ class Worker {
       }
     }
     simd_.combine(Combine::multiply, rows, Operand<T>::per_row(factors_));
-    simd_.store(query_rows(problem_.out, head), rows);
   }
 
   const QueryBlocks& blocks_;
   const AttentionProblem& problem_;
   const Primitives<T>& simd_ = simd<T>();
-  Tile<T> q_, k_, v_, scores_, out_;
-  /// The bias or the mask, laid out like the scores.
-  Tile<T> terms_;
-  /// One row for each pair: what is on its way to or from a transposed tile.
-  Tile<T> staging_;
+  Scorer<T> scorer_;
+  Tile<T> k_, v_;
+  /// The weighted sums of values, [channel, pair] and [pair, channel].
+  Tile<T> out_, out_rows_;
   OnlineSoftmax<T> softmax_;
   /// One value for each pair.
-  T *query_offsets_, *slopes_, *factors_;
+  T* factors_;
 
   QueryBlock block_;
-  /// Of the block's first query among the keys.
-  std::int64_t position_ = 0;
 };
-
-/// A guess from the shapes. A lone query costs as much as a whole vector of them.
-double multiply_adds(const AttentionProblem& problem) {
-  const double pairs = static_cast<double>(problem.queries.expected_length) * problem.heads;
-  return static_cast<double>(problem.batch) *
-         std::max<double>(pairs, kWidestVector * problem.kv_heads) *
-         (problem.keys.expected_length + 1) * (problem.head_size + problem.value_size + 1);
-}
 
 /// The workspace holds the workers' shares and then the index of the blocks.
 std::vector<Config> configs(const AttentionProblem& problem, const Device& device) {

@@ -1,29 +1,10 @@
 #include "cpu/attention/tasks.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <limits>
 
-#include "cpu/plan.hpp"
+#include "cpu/tile.hpp"
 
 namespace kops::cpu {
-namespace {
-
-void clear_query(const AttentionProblem& problem, std::int64_t entry, std::int64_t row,
-                 std::int64_t head) {
-  const bool contiguous = problem.out.stride[3] == 1;
-  const std::int64_t run = contiguous ? problem.value_size : 1;
-  for (std::int64_t channel = 0; channel < problem.value_size; channel += run) {
-    std::memset(problem.out.at(entry, row, head, channel), 0, run * size_of(problem.out.dtype));
-  }
-  if (!problem.lse) return;
-  with_float_type(problem.lse.dtype, [&]<class T>(T) {
-    const T nothing = -std::numeric_limits<T>::infinity();
-    std::memcpy(problem.lse.at(entry, head, row), &nothing, sizeof(T));
-  });
-}
-
-}  // namespace
 
 QueryBlocks::Split QueryBlocks::split(std::int64_t length) const {
   const std::int64_t group = problem.heads / problem.kv_heads;
@@ -63,18 +44,11 @@ QueryBlock QueryBlocks::operator[](std::int64_t number) const {
   return block;
 }
 
-void clear_padded_queries(const AttentionProblem& problem, std::int64_t workers) {
-  if (problem.queries.packed) return;
-  const auto clear_entry = [&](std::int64_t entry, std::int64_t /*worker*/) {
-    const auto [start, length] = problem.queries[entry];
-    for (std::int64_t row = 0; row < problem.queries.rows; ++row) {
-      if (row >= start && row < start + length) continue;
-      for (std::int64_t head = 0; head < problem.heads; ++head) {
-        clear_query(problem, entry, row, head);
-      }
-    }
-  };
-  if (!problem.queries.uniform()) parallel_for(problem.batch, workers, std::cref(clear_entry));
+double multiply_adds(const AttentionProblem& problem) {
+  const double pairs = static_cast<double>(problem.queries.expected_length) * problem.heads;
+  return static_cast<double>(problem.batch) *
+         std::max<double>(pairs, kWidestVector * problem.kv_heads) *
+         (problem.keys.expected_length + 1) * (problem.head_size + problem.value_size + 1);
 }
 
 }  // namespace kops::cpu

@@ -1,11 +1,29 @@
 // Divides the queries of every batch form into tasks.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/attention_problem.hpp"
 
 namespace kops::cpu {
+
+inline std::int64_t end_of(RowRange range) {
+  return range.start + range.length;
+}
+
+inline RowRange overlap(RowRange left, RowRange right) {
+  const std::int64_t start = std::max(left.start, right.start);
+  return {start, std::max<std::int64_t>(std::min(end_of(left), end_of(right)) - start, 0)};
+}
+
+/// Calls visit(piece) for consecutive pieces of a range, each at most `size` long.
+template <class Visit>
+void for_each_piece(RowRange range, std::int64_t size, const Visit& visit) {
+  for (std::int64_t start = range.start; start < end_of(range); start += size) {
+    visit(RowRange{start, std::min(size, end_of(range) - start)});
+  }
+}
 
 /// Consecutive queries of one sequence, for consecutive heads that share a key head.
 struct QueryBlock {
@@ -18,6 +36,17 @@ struct QueryBlock {
   std::int64_t first_query = 0, rows = 0;
 
   [[nodiscard]] std::int64_t size() const { return heads * rows; }
+  /// Counted within the batch entry.
+  [[nodiscard]] std::int64_t first_row() const { return queries.start + first_query; }
+
+  /// Of the first query among the keys.
+  [[nodiscard]] std::int64_t position(const AttentionProblem& problem) const {
+    return problem.first_position(queries.length, keys.length) + first_query;
+  }
+
+  [[nodiscard]] RowRange visible_keys(const AttentionProblem& problem) const {
+    return problem.visible_keys(position(problem), position(problem) + rows - 1, keys.length);
+  }
 };
 
 /// Numbers the blocks of at most `capacity` (head, query) pairs. A short sequence fills its blocks
@@ -48,7 +77,7 @@ class QueryBlocks {
   std::int64_t* ends_ = nullptr;
 };
 
-/// Gives the rows of a batched `out` that lie outside their sequence zeros, and an lse of -inf.
-void clear_padded_queries(const AttentionProblem& problem, std::int64_t workers);
+/// A guess at the forward pass's work. A lone query costs as much as a whole vector of them.
+double multiply_adds(const AttentionProblem& problem);
 
 }  // namespace kops::cpu

@@ -79,11 +79,16 @@ void activate(Activation activation, Tile<T> tile) {
   }
 }
 
+/// A cap that rounded to zero or infinity would give NaN.
+template <class T>
+T representable_cap(double limit) {
+  return static_cast<T>(
+      std::clamp<double>(limit, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+}
+
 template <class T>
 void softcap(Tile<T> tile, double limit) {
-  // A cap that rounded to zero or infinity would give NaN.
-  const auto cap = static_cast<T>(
-      std::clamp<double>(limit, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+  const T cap = representable_cap<T>(limit);
   transform(tile, [cap](Vector<T> x, auto...)
                       HWY_ATTR { return hn::Mul(splat(cap), tanh(hn::Div(x, splat(cap)))); });
 }

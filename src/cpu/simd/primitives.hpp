@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/dropout.hpp"
 #include "core/matmul_problem.hpp"
 #include "cpu/tile.hpp"
 
@@ -54,6 +55,17 @@ struct Positions {
   T min_offset, max_offset;
 };
 
+/// Dropout, for weights laid out [key, query].
+template <class T>
+struct Draws {
+  /// Any head will do, since `queries` is all that tells heads apart.
+  DropoutHead head;
+  /// DropoutHead::row() of each column.
+  const std::uint32_t* queries;
+  std::int64_t first_key;
+  T survivor_scale;
+};
+
 /// What float and double tiles can do besides. NaN in gives NaN out, but for `raise_maxima`.
 template <class T>
 struct Primitives : Products<T> {
@@ -69,6 +81,17 @@ struct Primitives : Products<T> {
   void (*raise_maxima)(Per per, Tile<T> tile, T* maxima);
   /// x = exp(x - shift), where x <= shift, and writes the sums of the results.
   void (*exponentiate)(Per per, Tile<T> tile, const T* shifts, T* sums);
+
+  /// Writes zero for each weight that is dropped, and the survivors' scale for the others.
+  void (*draw_dropout)(Tile<T> factors, const Draws<T>& draws);
+  /// The dot product of each column of `a` with the same of `b`, summed as `multiply` sums.
+  void (*dot_columns)(Tile<T> a, Tile<T> b, T* dots);
+  /// x = exp(x - the column's lse), but at most 1.
+  void (*recover_weights)(Tile<T> scores, const T* lses);
+  /// x = weight * (x - the column's delta). A weight of zero gives zero, even against NaN.
+  void (*softmax_gradient)(Tile<T> gradients, Tile<T> weights, const T* deltas);
+  /// The derivative of `softcap`, from its results.
+  void (*softcap_slopes)(Tile<T> slopes, Tile<T> capped, double cap);
 };
 
 struct InstructionSet {

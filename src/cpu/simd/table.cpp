@@ -5,6 +5,7 @@
 #include "cpu/simd/primitives.hpp"
 #include "cpu/simd/products.hpp"
 #include "cpu/simd/reductions.hpp"
+#include "cpu/simd/training.hpp"
 #include "cpu/simd/transfer.hpp"
 
 #define KOPS_QUOTE(text) #text
@@ -26,8 +27,9 @@ constexpr Products<T> kProducts{
 
 template <class T>
 constexpr Primitives<T> kPrimitives{
-    kProducts<T>,       combine<T>,      activate<T>,     softcap<T>,
-    apply_positions<T>, raise_maxima<T>, exponentiate<T>,
+    kProducts<T>,       combine<T>,         activate<T>,         softcap<T>,
+    apply_positions<T>, raise_maxima<T>,    exponentiate<T>,     draw_dropout<T>,
+    dot_columns<T>,     recover_weights<T>, softmax_gradient<T>, softcap_slopes<T>,
 };
 
 }  // namespace

@@ -1,0 +1,103 @@
+#include "cpu/attention/score_gradients.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "cpu/attention/block_rows.hpp"
+
+namespace kops::cpu {
+namespace {
+
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+/// Of lse or dlse, whose type is that of the sums.
+template <class T>
+T read_statistic(const Strided<3>& tensor, const QueryBlock& block, std::int64_t h,
+                 std::int64_t i) {
+  T value = 0;
+  std::memcpy(&value, tensor.at(block.sequence, block.first_head + h, block.first_row() + i),
+              sizeof(T));
+  return value;
+}
+
+}  // namespace
+
+template <class T>
+ScoreGradients<T>::ScoreGradients(const AttentionBackwardProblem& problem, const Plan& plan,
+                                  Scratch& scratch)
+    : problem_(problem),
+      simd_(simd<T>()),
+      scorer_(problem.forward, plan, scratch),
+      dout_rows_(scratch.tile<T>(plan.cols, problem.forward.value_size)),
+      dout_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
+      out_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
+      gradients_(scratch.tile<T>(plan.rows, plan.cols)),
+      softcap_slopes_(scratch.tile<T>(problem.forward.softcap != 0 ? plan.rows : 0, plan.cols)),
+      lses_(scratch.array<T>(plan.cols)),
+      deltas_(scratch.array<T>(plan.cols)) {}
+
+template <class T>
+void ScoreGradients<T>::start(const QueryBlock& block) {
+  scorer_.start(block);
+  const Tile<T> out = transpose_into(out_, load_queries(dout_rows_, problem_.forward.out, block));
+  const Tile<T> dout = transpose_into(dout_, load_queries(dout_rows_, problem_.dout, block));
+  // Summed in the order of dP, so that the two cancel exactly when one key has all the weight.
+  simd_.dot_columns(out, dout, deltas_);
+  load_statistics(block);
+}
+
+template <class T>
+void ScoreGradients<T>::load_statistics(const QueryBlock& block) {
+  for (std::int64_t h = 0; h < block.heads; ++h) {
+    for (std::int64_t i = 0; i < block.rows; ++i) {
+      const std::int64_t pair = h * block.rows + i;
+      const T lse = read_statistic<T>(problem_.forward.lse, block, h, i);
+      lses_[pair] = lse == -kInfinity<T> ? kInfinity<T> : lse;
+      if (problem_.dlse) deltas_[pair] -= read_statistic<T>(problem_.dlse, block, h, i);
+    }
+  }
+}
+
+template <class T>
+auto ScoreGradients<T>::compute(Tile<T> k, Tile<T> v, std::int64_t first_key) const -> Tiles {
+  const AttentionProblem& forward = problem_.forward;
+  const Tile<T> weights = scorer_.multiply(k);
+  if (forward.softcap != 0) {
+    simd_.softcap_slopes(softcap_slopes_.first(weights.rows, weights.cols), weights,
+                         forward.softcap);
+  }
+  scorer_.finish(weights, first_key);
+  simd_.recover_weights(weights, lses_);
+
+  const Tile<T> gradients = gradients_.first(weights.rows, weights.cols);
+  simd_.multiply(gradients, v.operand(), dout_.operand(), forward.value_size, false);
+  Operand<T> survivors;
+  if (forward.dropout) {
+    survivors = scorer_.dropout_factors({first_key, k.rows});
+    simd_.combine(Combine::multiply, gradients, survivors);
+  }
+  simd_.softmax_gradient(gradients, weights, deltas_);
+  if (forward.dropout) simd_.combine(Combine::multiply, weights, survivors);
+  return {weights, gradients};
+}
+
+template <class T>
+void ScoreGradients<T>::pass_softcap(Tile<T> gradients) const {
+  if (problem_.forward.softcap == 0) return;
+  simd_.combine(Combine::multiply, gradients, softcap_slopes_.operand());
+}
+
+template <class T>
+double ScoreGradients<T>::sink_gradient(std::int64_t pair, double sink) const {
+  if (lses_[pair] == kInfinity<T>) return 0;
+  // A huge sink of a wider type may exceed the rounded lse.
+  return -std::exp(std::min(sink - lses_[pair], 0.0)) * deltas_[pair];
+}
+
+template class ScoreGradients<float>;
+template class ScoreGradients<double>;
+
+}  // namespace kops::cpu

@@ -1,0 +1,100 @@
+#include "cpu/attention/scorer.hpp"
+
+#include <algorithm>
+
+#include "cpu/attention/block_rows.hpp"
+
+namespace kops::cpu {
+
+template <class T>
+Scorer<T>::Scorer(const AttentionProblem& problem, const Plan& plan, Scratch& scratch)
+    : problem_(problem),
+      simd_(simd<T>()),
+      q_rows_(scratch.tile<T>(plan.cols, problem.head_size)),
+      q_(scratch.tile<T>(problem.head_size, plan.cols)),
+      scores_(scratch.tile<T>(plan.rows, plan.cols)),
+      terms_(scratch.tile<T>(problem.bias || problem.mask || problem.dropout ? plan.rows : 0,
+                             plan.cols)),
+      term_rows_(scratch.tile<T>(problem.bias || problem.mask ? plan.cols : 0, plan.rows)),
+      query_offsets_(scratch.array<T>(plan.cols)),
+      slopes_(scratch.array<T>(plan.cols)),
+      dropout_rows_(scratch.array<std::uint32_t>(plan.cols)) {}
+
+template <class T>
+void Scorer<T>::start(const QueryBlock& block) {
+  block_ = block;
+  scale_by(problem_.scale, load_queries(q_rows_, problem_.q, block));
+  transpose_into(q_, scaled_queries());
+
+  const Strided<2>& slopes = problem_.alibi_slopes;
+  for (std::int64_t h = 0; h < block.heads; ++h) {
+    const std::int64_t head = block.first_head + h;
+    const double slope = slopes ? read_float(slopes.at(block.sequence, head), slopes.dtype) : 0;
+    const DropoutHead dropout = problem_.dropout.head(block.sequence, head);
+    for (std::int64_t i = 0; i < block.rows; ++i) {
+      const std::int64_t pair = h * block.rows + i;
+      query_offsets_[pair] = static_cast<T>(i);
+      slopes_[pair] = static_cast<T>(slope);
+      dropout_rows_[pair] = dropout.row(block.first_query + i);
+    }
+  }
+}
+
+template <class T>
+Tile<T> Scorer<T>::multiply(Tile<T> k) const {
+  const Tile<T> products = scores_.first(k.rows, block_.size());
+  simd_.multiply(products, k.operand(), q_.operand(), problem_.head_size, false);
+  if (problem_.softcap != 0) simd_.softcap(products, problem_.softcap);
+  return products;
+}
+
+template <class T>
+void Scorer<T>::finish(Tile<T> scores, std::int64_t first_key) const {
+  if (problem_.bias) apply_term(Combine::add, scores, problem_.bias, first_key);
+  apply_positions(scores, first_key);
+  if (problem_.mask) apply_term(Combine::mask, scores, problem_.mask, first_key);
+}
+
+template <class T>
+Operand<T> Scorer<T>::dropout_factors(RowRange keys) const {
+  const Dropout& dropout = problem_.dropout;
+  simd_.draw_dropout(terms_.first(keys.length, block_.size()),
+                     {.head = dropout.head(block_.sequence, block_.first_head),
+                      .queries = dropout_rows_,
+                      .first_key = keys.start,
+                      .survivor_scale = static_cast<T>(dropout.survivor_scale)});
+  return terms_.operand();
+}
+
+/// Applies the bias or the mask.
+template <class T>
+void Scorer<T>::apply_term(Combine how, Tile<T> scores, const Strided<4>& term,
+                           std::int64_t first_key) const {
+  const Tile<T> rows = term_rows_.first(scores.cols, scores.rows);
+  for (std::int64_t h = 0; h < block_.heads; ++h) {
+    simd_.load(head_part(rows, block_, h), score_rows(term, block_.sequence, block_.first_head + h,
+                                                      block_.first_query, first_key));
+  }
+  simd_.combine(how, scores, transpose_into(terms_, rows).operand());
+}
+
+/// Applies ALiBi and the window. Offsets within a tile are small, and so exact as floats.
+template <class T>
+void Scorer<T>::apply_positions(Tile<T> scores, std::int64_t first_key) const {
+  const std::int64_t distance = block_.position(problem_) - first_key;
+  const std::int64_t lowest = 1 - scores.rows;
+  const std::int64_t highest = block_.rows - 1;
+  const std::int64_t min_offset = std::max(-problem_.window_right - distance, lowest);
+  const std::int64_t max_offset = std::min(problem_.window_left - distance, highest);
+  if (!problem_.alibi_slopes && min_offset == lowest && max_offset == highest) return;
+  simd_.apply_positions(scores, {.queries = query_offsets_,
+                                 .slopes = problem_.alibi_slopes ? slopes_ : nullptr,
+                                 .distance = static_cast<T>(distance),
+                                 .min_offset = static_cast<T>(min_offset),
+                                 .max_offset = static_cast<T>(max_offset)});
+}
+
+template class Scorer<float>;
+template class Scorer<double>;
+
+}  // namespace kops::cpu
