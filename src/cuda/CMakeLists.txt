@@ -1,6 +1,3 @@
-# CMake learned nvcc's flag for C++20 only in 3.25.2.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
 
 # Kernels for any GPU: machine code for Ampere and Hopper, and PTX for newer ones.
@@ -30,6 +27,14 @@ add_library(kops_cuda_sm90 OBJECT
   attention/sm90_kernel_f16.cu
   attention/sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
+
+# ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed.
+option(KOPS_STRICT_KERNELS "Fail when a Hopper kernel spills or its wgmma is serialised" ON)
+if(KOPS_STRICT_KERNELS)
+  target_compile_options(kops_cuda_sm90 PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>")
+  set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_COMPILER_LAUNCHER
+    "sh;${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh;${CMAKE_CUDA_COMPILER_LAUNCHER}")
+endif()
 
 foreach(target kops_cuda kops_cuda_sm90)
   target_link_libraries(${target} PRIVATE kops_internal CUDA::toolkit)

@@ -63,6 +63,15 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& devic
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
+/// For a kernel that always takes `kSharedBytes` of dynamic shared memory.
+template <auto kKernel, std::size_t kSharedBytes, class... Arguments>
+void launch_with_shared(Grid grid, const Device& device, const Arguments&... arguments) {
+  static_assert(kSharedBytes <= 227 * 1024, "the most that any GPU gives a block");
+  grid.shared_bytes = kSharedBytes;
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kSharedBytes);
+  launch(kKernel, grid, device, arguments...);
+}
+
 /// This thread's first item and its step, in a one-dimensional grid-stride loop.
 __device__ inline std::int64_t grid_thread() {
   return std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x;

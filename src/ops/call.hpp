@@ -51,7 +51,7 @@ class Call {
 
   const char* operation_;
   kops_exec exec_;
-  DLDevice place_{};
+  DLDevice place_{kDLCPU, 0};
   /// The argument that settled `place_`.
   const char* placed_by_ = nullptr;
   std::unique_ptr<Device> device_;

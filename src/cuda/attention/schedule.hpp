@@ -38,12 +38,17 @@ struct Window {
   int left = kNoBound;
   int right = kNoBound;
 
+  /// The keys that some query at `positions` sees. It may end before it begins.
+  [[nodiscard]] KOPS_HOST_DEVICE Interval visible(Interval positions, Interval keys) const {
+    return {clamp_to(positions.begin - left, keys.begin, keys.end),
+            clamp_to(positions.end + right, keys.begin, keys.end)};
+  }
+
   /// The blocks that hold a key which some query at `positions` sees. Where there is none, block 0
   /// stands in and is masked whole, so that every tile takes the same path through the pipeline.
   [[nodiscard]] KOPS_HOST_DEVICE Interval touched_blocks(Interval positions, Interval keys,
                                                          int block_keys) const {
-    const int begin = clamp_to(positions.begin - left, keys.begin, keys.end);
-    const int end = clamp_to(positions.end + right, keys.begin, keys.end);
+    const auto [begin, end] = visible(positions, keys);
     if (begin >= end) return {0, 1};
     return {begin / block_keys, ceil_div(end, block_keys)};
   }

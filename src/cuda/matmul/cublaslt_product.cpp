@@ -108,7 +108,7 @@ const char* epilogue_objection(const MatmulProblem& problem) {
   }
   // With fp8 inputs and an f32 result, it would read the bias as bf16.
   const bool same_type = problem.bias.dtype == problem.out.dtype &&
-                         !(is_fp8(problem.a.dtype) && problem.out.dtype == DType::f32);
+                         (!is_fp8(problem.a.dtype) || problem.out.dtype != DType::f32);
   if (one_vector && same_type && is_aligned(problem.bias.data, 16)) return nullptr;
   return "its bias is one vector along out's contiguous axis, of out's type, aligned to 16 bytes";
 }

@@ -12,7 +12,7 @@
 namespace kops::cuda {
 
 /// Why cuBLASLt cannot, or should not be trusted to, compute the whole problem; or null.
-const char* cublaslt_objection(const MatmulProblem& problem);
+const char* cublaslt_objection(const MatmulProblem& original);
 
 /// The descriptors of a problem that has no objection. They are private to one call.
 class CublasltProduct {
