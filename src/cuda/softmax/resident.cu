@@ -23,13 +23,11 @@ namespace {
 constexpr int kMinLanes = 8;
 /// The size of a block that holds several short rows.
 constexpr int kSharedBlockThreads = 128;
-constexpr int kMaxBlockElements = 32768;
+constexpr int kMaxThreads = 1024;
+/// More would leave room for too few threads to keep memory busy.
+constexpr int kMaxElements = 32;
 constexpr int kPortableCluster = 8;
 constexpr int kMaxCluster = 16;
-
-constexpr int max_threads(int elements) {
-  return std::min(1024, kMaxBlockElements / elements);
-}
 
 template <class T>
 __device__ float exponential(float x) {
@@ -154,7 +152,7 @@ class RowShare {
 };
 
 template <class T, int kElements, bool kLog>
-__global__ void __launch_bounds__(max_threads(kElements))
+__global__ void __launch_bounds__(kMaxThreads)
     softmax_resident(const __grid_constant__ SoftmaxProblem problem, float scale,
                      int log2_cluster) {
   const unsigned cluster = 1U << log2_cluster;
@@ -229,7 +227,7 @@ const char* reject(const SoftmaxProblem& problem, const Device& device) {
                     problem.rows)) {
     return "the rows of x and out are not aligned alike";
   }
-  if (problem.length > std::int64_t{kMaxBlockElements} * max_cluster(device)) {
+  if (problem.length > std::int64_t{kMaxThreads} * kMaxElements * max_cluster(device)) {
     return "a row does not fit on the chip";
   }
   return nullptr;
@@ -248,12 +246,12 @@ Tiling spread(const SoftmaxProblem& problem, const Device& device, int elements,
 
 std::vector<Config> configs(const SoftmaxProblem& problem, const Device& device) {
   std::vector<Config> found;
-  for (const int elements : {32, 64, 16}) {
+  for (const int elements : {kMaxElements, 16}) {
     // Rows that would leave most of this share empty are left to a smaller one.
     if (elements > 16 && problem.length <= elements * kMinLanes / 2) continue;
-    for (const int threads : {256, 512, 128, 1024}) {
+    for (const int threads : {512, 256, 128, kMaxThreads}) {
       const Tiling tiling = spread(problem, device, elements, threads);
-      if (tiling.lanes(problem) > max_threads(elements)) continue;
+      if (tiling.lanes(problem) > kMaxThreads) continue;
       if (tiling.grid(problem).blocks > kMaxBlocks) continue;
       Config config{concat("e", elements, "c", tiling.cluster), {elements, tiling.cluster}};
       const auto same = [&](const Config& other) { return other.name == config.name; };
@@ -274,10 +272,10 @@ void launch_tiling(const SoftmaxProblem& problem, const Tiling& tiling, const De
 
 template <class T, bool kLog>
 void launch_type(const SoftmaxProblem& problem, const Tiling& tiling, const Device& device) {
-  switch (tiling.elements) {
-    case 16: return launch_tiling<softmax_resident<T, 16, kLog>>(problem, tiling, device);
-    case 32: return launch_tiling<softmax_resident<T, 32, kLog>>(problem, tiling, device);
-    default: return launch_tiling<softmax_resident<T, 64, kLog>>(problem, tiling, device);
+  if (tiling.elements == kMaxElements) {
+    launch_tiling<softmax_resident<T, kMaxElements, kLog>>(problem, tiling, device);
+  } else {
+    launch_tiling<softmax_resident<T, 16, kLog>>(problem, tiling, device);
   }
 }
 
