@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/ptx/sm80.cuh"
+#include "cuda/tile/chunk_cursor.cuh"
 #include "cuda/tile/shared_tile.cuh"
 
 namespace kops::cuda {
@@ -17,17 +18,17 @@ __device__ __forceinline__ void start_copying_rows(SharedTile<T, kRows, kColumns
   constexpr int kRowThreads = 8;
   constexpr int kChunks = kColumns / 8;
   constexpr int kRowsAtOnce = kThreads / kRowThreads;
-  static_assert(kRows % kRowsAtOnce == 0);
+  static_assert(kRows % kRowsAtOnce == 0 && kRowsAtOnce % 8 == 0);
+  const int own_row = thread / kRowThreads;
+  const int own_chunk = thread % kRowThreads;
 #pragma unroll
   for (int first = 0; first < kRows; first += kRowsAtOnce) {
-    const int row = first + thread / kRowThreads;
-    const T* source = row_address(row);
+    const T* source = row_address(first + own_row) + 8 * own_chunk;
 #pragma unroll
     for (int slab = 0; slab < kChunks; slab += kRowThreads) {
-      const int chunk = slab + thread % kRowThreads;
-      if (slab + kRowThreads > kChunks && chunk >= kChunks) continue;
-      ptx::copy_async(&tile.chunk(row, chunk), source + 8 * chunk,
-                      row < rows && 8 * chunk < channels);
+      if (slab + kRowThreads > kChunks && slab + own_chunk >= kChunks) continue;
+      ptx::copy_async(chunk_after(tile, own_row, own_chunk, first, slab), source + 8 * slab,
+                      first < rows - own_row && 8 * slab < channels - 8 * own_chunk);
     }
   }
 }

@@ -1,8 +1,10 @@
 // Products of one warp with mma.sync. A warp takes `kTiles` register tiles of 16 rows at once, so
-// that each piece of the right operand is read from shared memory only once for all of them.
+// that each piece of the right operand is read from shared memory only once for all of them. Every
+// `first_row` is a multiple of 8.
 #pragma once
 
 #include "cuda/ptx/sm80.cuh"
+#include "cuda/tile/chunk_cursor.cuh"
 #include "cuda/tile/register_tile.cuh"
 #include "cuda/tile/shared_tile.cuh"
 
@@ -13,7 +15,7 @@ template <class Tile>
 __device__ __forceinline__ void load_left(std::uint32_t (&pairs)[4], Tile& tile, int first_row,
                                           int step) {
   const int lane = lane_index();
-  ptx::load_matrices<false>(pairs, &tile.chunk(first_row + lane % 16, 2 * step + lane / 16));
+  ptx::load_matrices<false>(pairs, chunk_after(tile, lane % 16, lane / 16, first_row, 2 * step));
 }
 
 /// result[t] += left[t] @ right[first_row : +kColumns, 16 step : +16]', for one step of the depth.
@@ -26,8 +28,8 @@ __device__ __forceinline__ void multiply_step_transposed(Accumulator<kColumns> (
 #pragma unroll
   for (int n = 0; n < kColumns / 16; ++n) {
     std::uint32_t b[4];
-    ptx::load_matrices<false>(
-        b, &right.chunk(first_row + 16 * n + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
+    ptx::load_matrices<false>(b, chunk_after(right, lane / 16 * 8 + lane % 8, lane / 8 % 2,
+                                             first_row + 16 * n, 2 * step));
 #pragma unroll
     for (int t = 0; t < kTiles; ++t) {
       ptx::mma<T>(&result[t].values[8 * n], left[t], b[0], b[1]);
@@ -46,8 +48,8 @@ __device__ __forceinline__ void multiply_step(Accumulator<kColumns> (&result)[kT
 #pragma unroll
   for (int n = 0; n < kColumns / 16; ++n) {
     std::uint32_t b[4];
-    ptx::load_matrices<true>(b,
-                             &right.chunk(first_row + lane % 16, 2 * (first_step + n) + lane / 16));
+    ptx::load_matrices<true>(
+        b, chunk_after(right, lane % 16, lane / 16, first_row, 2 * (first_step + n)));
 #pragma unroll
     for (int t = 0; t < kTiles; ++t) {
       ptx::mma<T>(&result[t].values[8 * n], left[t], b[0], b[1]);

@@ -1,0 +1,8 @@
+#include "cuda/attention/sm80_kernel.cuh"
+
+namespace kops::cuda::sm80 {
+
+template void launch_typed<__nv_bfloat16>(std::size_t, const Arguments&, std::int64_t,
+                                          const Device&);
+
+}  // namespace kops::cuda::sm80
