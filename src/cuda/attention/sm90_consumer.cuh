@@ -7,13 +7,16 @@
 // across tiles.
 #pragma once
 
+#include <bit>
+
 #include "cuda/attention/sm90_plan.cuh"
 #include "cuda/attention/sm90_scores.cuh"
+#include "cuda/attention/sm90_terms.cuh"
 #include "cuda/tile/warpgroup_products.cuh"
 
 namespace kops::cuda::sm90 {
 
-template <class T, Tiling kTiling, bool kAlibi>
+template <class T, Tiling kTiling>
 class Consumer {
  public:
   /// `warp` counts the consumer warps only.
@@ -105,6 +108,7 @@ class Consumer {
         args_.window.unmasked_blocks({position, position + kWarpRows}, tile.keys, kTiling.keys);
     softmax_ = {};
     has_output_ = false;
+    if constexpr (kTiling.scored()) terms(block_).prefetch();
     shared_.q_ring.wait_until_full(tile_);
   }
 
@@ -116,6 +120,7 @@ class Consumer {
     for (int half = 0; half < 2; ++half) {
       const RowTotal total = softmax_.total(half, tile.sink, args_.scale);
       factors[half] = total.factor;
+      if constexpr (kTiling.scored()) factors[half] *= args_.terms.survivor_scale;
       const int row = first_row() + row_in_warp(half);
       if (lse && row >= kTiling.queries - tile.q_count && lane_column() == 0) {
         *lse.template typed_at<float>(tile.q_entry, tile.head, tile.q_origin + row) = total.lse;
@@ -133,7 +138,8 @@ class Consumer {
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
     __syncwarp();
 
-    constexpr int kChunks = kTiling.channels / Vector<T>::kSize;
+    // Rounded up to divide a warp. The spare lanes lie past value_size, and so store nothing.
+    constexpr int kChunks = std::bit_ceil(unsigned{kTiling.channels / Vector<T>::kSize});
     constexpr int kRowsAtOnce = kWarpSize / kChunks;
     const Work& tile = work(index);
     const Strided<4>& out = args_.problem.out;
@@ -165,8 +171,12 @@ class Consumer {
 
   __device__ __forceinline__ void start_scores() {
     shared_.k_ring.wait_until_full(keys_seen_);
-    start_product_transposed(scores_, shared_.q[shared_.q_ring.slot(tile_)],
-                             warpgroup() * kWarpgroupRows,
+    int row = warpgroup() * kWarpgroupRows;
+    // Hoisted out of the loop, a descriptor for every 16 channels would not fit the registers.
+    if constexpr (kTiling.scored() && kTiling.channels > 128) {
+      row = ptx::uniform(ptx::anchored(row));
+    }
+    start_product_transposed(scores_, shared_.q[shared_.q_ring.slot(tile_)], row,
                              shared_.k[shared_.k_ring.slot(keys_seen_)]);
   }
 
@@ -189,15 +199,32 @@ class Consumer {
     shared_.v_ring.release(values_seen_++);
   }
 
+  // ---- Scores
+
+  [[nodiscard]] __device__ __forceinline__ BlockTerms<T, kTiling.keys> terms(int block) const {
+    const HeadTerms& head = shared_.terms.heads[shared_.work_ring.slot(tile_)];
+    return {args_, head, head.query + first_row(), block * kTiling.keys - work(tile_).keys.begin,
+            shared_.terms.buffers[warp_]};
+  }
+
+  [[nodiscard]] __device__ bool has_alibi() const {
+    return kTiling.variant == Variant::alibi || (kTiling.scored() && args_.problem.alibi_slopes);
+  }
+
   __device__ __forceinline__ Correction weigh_scores() {
+    if constexpr (kTiling.scored()) {
+      terms(block_).apply(scores_);
+      if (block_ > first_block_) terms(block_ - 1).prefetch();
+    }
     const int key = block_ * kTiling.keys + lane_column();
     const auto distance = [&] { return work(tile_).position + first_row() + row_in_warp(0) - key; };
     float offsets[2] = {-0.0F, -0.0F};  // the zero whose addition compiles to nothing
-    if constexpr (kAlibi) add_alibi(scores_, offsets, work(tile_).slope, distance(), args_.window);
+    if (has_alibi()) add_alibi(scores_, offsets, work(tile_).slope, distance(), args_.window);
     if (!unmasked_.contains(block_)) {
       mask_scores(scores_, distance(), work(tile_).keys.begin - key, args_.window);
     }
     const Correction correction = softmax_.absorb(scores_, offsets, args_.scale);
+    if constexpr (kTiling.scored()) terms(block_).drop(scores_);
     scores_.pin();  // or the exponentials would sink below the wait that follows
     return correction;
   }

@@ -11,7 +11,7 @@ namespace kops::cuda::sm90 {
 constexpr int kMaxSharedBytes = 227 * 1024;
 
 // By index, since nvcc cannot launch a kernel whose template argument is a struct.
-template <class T, std::size_t kIndex, bool kAlibi>
+template <class T, std::size_t kIndex>
 __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
     attend(const __grid_constant__ Arguments args) {
   constexpr Tiling kTiling = kTilings[kIndex];
@@ -37,13 +37,13 @@ __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
     produce(shared, args, warp);
   } else {
     ptx::grow_registers<kTiling.consumer_registers()>();
-    Consumer<T, kTiling, kAlibi>(shared, args, warp - kProducerWarps).run();
+    Consumer<T, kTiling>(shared, args, warp - kProducerWarps).run();
   }
 }
 
-template <class T, std::size_t kIndex, bool kAlibi>
-void launch_variant(const Arguments& args, Grid grid, const Device& device) {
-  constexpr auto kKernel = attend<T, kIndex, kAlibi>;
+template <class T, std::size_t kIndex>
+void launch_tiling(const Arguments& args, Grid grid, const Device& device) {
+  constexpr auto kKernel = attend<T, kIndex>;
   constexpr int kSharedBytes = sizeof(Shared<T, kTilings[kIndex]>);
   grid.threads = kTilings[kIndex].threads();
   grid.shared_bytes = kSharedBytes;
@@ -51,17 +51,14 @@ void launch_variant(const Arguments& args, Grid grid, const Device& device) {
   launch(kKernel, grid, device, args);
 }
 
-template <class T, bool kAlibi, std::size_t... kIndices>
+template <class T, std::size_t... kIndices>
 constexpr auto launchers(std::index_sequence<kIndices...> /*tilings*/) {
-  return std::array{launch_variant<T, kIndices, kAlibi>...};
+  return std::array{launch_tiling<T, kIndices>...};
 }
 
 template <class T>
 void launch_attention(std::size_t tiling, const Arguments& args, Grid grid, const Device& device) {
-  constexpr auto kEveryTiling = std::make_index_sequence<kTilings.size()>{};
-  const auto variants = args.problem.alibi_slopes ? launchers<T, true>(kEveryTiling)
-                                                  : launchers<T, false>(kEveryTiling);
-  variants[tiling](args, grid, device);
+  launchers<T>(std::make_index_sequence<kTilings.size()>{})[tiling](args, grid, device);
 }
 
 }  // namespace kops::cuda::sm90

@@ -4,6 +4,8 @@
 #include <cuda.h>
 
 #include <array>
+#include <cstdint>
+#include <type_traits>
 
 #include "core/attention_problem.hpp"
 #include "cuda/attention/schedule.hpp"
@@ -13,7 +15,11 @@
 
 namespace kops::cuda::sm90 {
 
+/// Each can do all that those before it can. `scored` adds softcap, bias, mask and dropout.
+enum class Variant : std::uint8_t { plain, alibi, scored };
+
 struct Tiling {
+  Variant variant;
   /// The padded head size: TMA fills the channels past the real one with zeros.
   int channels;
   int queries;
@@ -21,36 +27,77 @@ struct Tiling {
   /// With two, a tile's last product overlaps the next tile's first.
   int query_stages;
 
+  [[nodiscard]] constexpr bool scored() const { return variant == Variant::scored; }
   [[nodiscard]] constexpr int consumers() const { return queries / kWarpgroupRows; }
   [[nodiscard]] constexpr int consumer_warps() const { return queries / kWarpRows; }
   [[nodiscard]] constexpr int threads() const { return (consumers() + 1) * ptx::kWarpgroupSize; }
-  /// At 256 channels the products hide the softmax anyway, and turns would only add waiting.
+  /// Past 128 channels the products hide the softmax anyway, and turns would only add waiting.
   [[nodiscard]] constexpr bool takes_turns() const { return channels <= 128; }
   // Together these fill the register file.
   [[nodiscard]] constexpr int producer_registers() const { return consumers() == 2 ? 40 : 32; }
   [[nodiscard]] constexpr int consumer_registers() const { return consumers() == 2 ? 232 : 160; }
 };
 
-/// For each head size, best guess first.
+/// One kernel for each row and type. A problem takes the fewest channels that serve it, then the
+/// simplest variant. Blocks of more than 128 keys, or of 80 at 256 channels, measured no faster.
 constexpr auto kTilings = std::to_array<Tiling>({
-    {.channels = 64, .queries = 192, .keys = 128, .query_stages = 2},
-    {.channels = 64, .queries = 128, .keys = 128, .query_stages = 2},
-    {.channels = 64, .queries = 128, .keys = 192, .query_stages = 2},
-    {.channels = 128, .queries = 128, .keys = 128, .query_stages = 2},
-    {.channels = 128, .queries = 128, .keys = 160, .query_stages = 2},
-    {.channels = 128, .queries = 128, .keys = 176, .query_stages = 1},
-    {.channels = 256, .queries = 128, .keys = 80, .query_stages = 1},
-    {.channels = 256, .queries = 128, .keys = 64, .query_stages = 1},
+    // variant, channels, queries, keys, query stages
+    {Variant::plain, 64, 192, 128, 2},
+    {Variant::plain, 64, 128, 128, 2},
+    {Variant::plain, 80, 128, 128, 2},
+    {Variant::plain, 96, 128, 128, 2},
+    {Variant::plain, 128, 128, 128, 2},
+    {Variant::plain, 192, 128, 96, 1},
+    {Variant::plain, 256, 128, 64, 1},
+    {Variant::alibi, 64, 192, 128, 2},
+    {Variant::alibi, 64, 128, 128, 2},
+    {Variant::alibi, 128, 128, 128, 2},
+    {Variant::scored, 64, 128, 128, 2},
+    {Variant::scored, 96, 128, 128, 1},
+    {Variant::scored, 128, 128, 128, 1},
+    {Variant::scored, 192, 128, 64, 1},
+    {Variant::scored, 256, 128, 64, 1},
 });
 
 constexpr int kKeyStages = 2;
 constexpr int kWorkStages = 2;
 
+/// A staged row of a bias or mask has room for its misalignment, which also staggers the banks.
+constexpr int staged_pitch(int keys, int element_bytes) {
+  return keys * element_bytes + kVectorBytes;
+}
+
+/// A term that is broadcast over queries is staged once.
+KOPS_HOST_DEVICE int staged_rows(const Strided<4>& term) {
+  return term.stride[2] == 0 ? 1 : kWarpRows;
+}
+
+/// A warp's buffer holds an f32 bias, or a 16-bit one and a mask.
+constexpr int staging_bytes(int keys) {
+  return kWarpRows * staged_pitch(keys, sizeof(float));
+}
+
+/// For the scored variant. Constant factors are left to the softmax, unless a bias follows them.
+struct TermPlan {
+  bool has_softcap;
+  /// scale / softcap.
+  float into_cap;
+  /// The softcap if there is one, or else the scale.
+  float before_bias;
+  float survivor_scale;
+  /// Within a warp's buffer.
+  int mask_offset;
+  /// There is no room for both, so the mask is loaded once the bias has been read.
+  bool mask_follows_bias;
+  /// Sequences share each head's terms, so they run side by side and find them in L2.
+  bool heads_outermost;
+};
+
 struct Arguments {
   CUtensorMap q_map, k_map, v_map;
   AttentionProblem problem;
   SoftmaxScale scale;
-  /// Turns a slope into the units of an unscaled score.
+  /// Turns a slope into the units of a score that `scale` has yet to multiply.
   float inverse_scale;
   Window window;
   /// See place_tile().
@@ -58,6 +105,7 @@ struct Arguments {
   /// Zero at the start; counts the tiles claimed after each block's first. Null for a fixed
   /// schedule.
   int* claimed;
+  TermPlan terms;
 };
 
 /// One tile of queries, as the scheduler hands it to the other warps.
@@ -74,6 +122,23 @@ struct Work {
   float slope, sink;
 };
 
+/// What the scored variant needs beside a tile's Work.
+struct HeadTerms {
+  /// Element (0, 0) of the head.
+  const std::byte *bias, *mask;
+  /// The tile's row 0, within the sequence. It may be negative.
+  int query;
+  DropoutHead dropout;
+};
+
+template <Tiling kTiling>
+struct SharedTerms {
+  alignas(kVectorBytes) std::byte buffers[kTiling.consumer_warps()][staging_bytes(kTiling.keys)];
+  HeadTerms heads[kWorkStages];
+};
+
+struct NoTerms {};
+
 template <class T, Tiling kTiling>
 struct Shared {
   using QueryTile = SharedTile<T, kTiling.queries, kTiling.channels>;
@@ -87,6 +152,8 @@ struct Shared {
   Ring<kTiling.query_stages> q_ring;
   Ring<kKeyStages> k_ring, v_ring;
   Ring<kWorkStages> work_ring;
+
+  std::conditional_t<kTiling.scored(), SharedTerms<kTiling>, NoTerms> terms;
 
   __device__ void initialise() {
     q_ring.initialise(kTiling.consumer_warps());

@@ -42,6 +42,24 @@ __device__ __forceinline__ void describe_work(Work& work, const Arguments& args,
   work.sink = sinks ? load_float(sinks.at(place.head), sinks.dtype) : -kInfinity<float>;
 }
 
+template <Tiling kTiling>
+__device__ __forceinline__ void describe_terms(HeadTerms& terms, const AttentionProblem& problem,
+                                               int sequence, TilePlace place) {
+  terms.bias = problem.bias.at(sequence, place.head);
+  terms.mask = problem.mask.at(sequence, place.head);
+  terms.query =
+      static_cast<int>(problem.queries[sequence].length) - (place.rank + 1) * kTiling.queries;
+  if (problem.dropout) terms.dropout = problem.dropout.head(sequence, place.head);
+}
+
+/// Renumbers the heads of sequences of equal length, so that the sequence varies fastest.
+__device__ __forceinline__ void put_heads_outermost(const AttentionProblem& problem, int& sequence,
+                                                    int& head) {
+  const int index = sequence * static_cast<int>(problem.heads) + head;
+  sequence = index % static_cast<int>(problem.batch);
+  head = index / static_cast<int>(problem.batch);
+}
+
 __device__ __forceinline__ int next_tile_index(const Arguments& args, int round) {
   const auto block = static_cast<int>(blockIdx.x);
   const auto blocks = static_cast<int>(gridDim.x);
@@ -58,10 +76,17 @@ __device__ __forceinline__ void schedule_tiles(Shared<T, kTiling>& shared, const
   for (int tile = 0;; ++tile) {
     // Waiting first keeps a block from claiming work earlier than it must.
     shared.work_ring.wait_until_free(tile);
-    const auto [sequence, place] = finder.find(next_tile_index(args, tile));
+    auto [sequence, place] = finder.find(next_tile_index(args, tile));
     if (lane_index() == 0) {
       Work& work = shared.work[shared.work_ring.slot(tile)];
       work.q_count = 0;
+      if constexpr (kTiling.scored()) {
+        if (sequence >= 0) {
+          if (args.terms.heads_outermost) put_heads_outermost(problem, sequence, place.head);
+          describe_terms<kTiling>(shared.terms.heads[shared.work_ring.slot(tile)], problem,
+                                  sequence, place);
+        }
+      }
       if (sequence >= 0) describe_work<kTiling>(work, args, sequence, place);
       shared.work_ring.publish(tile);
       if (sequence >= 0) {

@@ -1,16 +1,19 @@
 // Attention forward on Hopper's tensor cores: wgmma fed by TMA, warp-specialised and persistent.
 //
-// Shapes: f16 or bf16; head sizes that are multiples of 8, padded to 64, 128 or 256; whole, padded
-// or packed sequences; grouped heads; windows (causal is one); ALiBi; sinks; lse. Tiling: one block
-// on each SM takes tiles of 128 or 192 queries of one head. A producer warpgroup
+// Shapes: f16 or bf16; head sizes that are multiples of 8, padded to those in kTilings; whole,
+// padded or packed sequences; every option but pages.
+// Tiling: one block on each SM takes tiles of 128 or 192 queries of one head. A producer warpgroup
 // (sm90_producer.cuh) streams key and value blocks to 2 or 3 consumers (sm90_consumer.cuh).
-// Limits: no bias, mask, softcap or pages; a positive scale; contiguous, 16-byte aligned rows.
-#include <bit>
+// Limits: a positive scale; contiguous, 16-byte aligned rows of q, k, v and out.
+#include <algorithm>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/attention/padding.hpp"
+#include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm90_plan.cuh"
 #include "cuda/tile/row_map.hpp"
 
@@ -34,13 +37,17 @@ struct Inputs {
         v(extents_of(problem, problem.keys, problem.kv_heads, problem.value_size)) {}
 };
 
+bool is_moderate(double factor) {
+  return factor >= 0x1p-30 && factor <= 0x1p30;
+}
+
 const char* reject_options(const AttentionProblem& problem) {
-  if (problem.bias || problem.mask) return "it takes no bias or mask";
-  if (problem.dropout) return "it takes no dropout";
-  if (problem.softcap != 0) return "it takes no softcap";
   if (problem.page_table) return "it takes no paged keys";
-  const bool plain_scale = problem.scale >= 0x1p-30 && problem.scale <= 0x1p30;
-  return plain_scale ? nullptr : "it takes scales from 2^-30 to 2^30";
+  if (!is_moderate(problem.scale)) return "it takes scales from 2^-30 to 2^30";
+  if (problem.softcap != 0 && !is_moderate(problem.softcap)) {
+    return "it takes softcaps from 2^-30 to 2^30";
+  }
+  return reject_score_terms(problem);
 }
 
 const char* reject_sizes(const AttentionProblem& problem) {
@@ -77,20 +84,80 @@ bool has_equal_tiles(const AttentionProblem& problem) {
          problem.window_right == AttentionProblem::kUnbounded;
 }
 
-std::vector<Config> configs(const AttentionProblem& problem, const Device& device) {
-  const auto size = static_cast<std::uint64_t>(std::max(problem.head_size, problem.value_size));
-  const auto channels = static_cast<int>(std::bit_ceil(std::max<std::uint64_t>(size, 64)));
-  std::vector<Config> found;
+/// The indices of the tilings that serve a problem with the fewest channels and simplest variant.
+std::vector<std::int64_t> fitting_tilings(const AttentionProblem& problem) {
+  Variant needed = problem.alibi_slopes ? Variant::alibi : Variant::plain;
+  if (has_rare_terms(problem)) needed = Variant::scored;
+  const std::int64_t size = std::max(problem.head_size, problem.value_size);
+
+  std::vector<std::int64_t> found;
+  std::pair best{std::numeric_limits<int>::max(), Variant::scored};
   for (std::int64_t index = 0; index < std::ssize(kTilings); ++index) {
-    const Tiling& tiling = kTilings[index];
-    if (tiling.channels != channels) continue;
-    const std::string name = concat(tiling.queries, "x", tiling.keys);
+    const std::pair kind{kTilings[index].channels, kTilings[index].variant};
+    if (kind.first < size || kind.second < needed || kind > best) continue;
+    if (kind < best) found.clear();
+    best = kind;
+    found.push_back(index);
+  }
+  return found;
+}
+
+int typical_length(const Sequences& side, std::int64_t batch) {
+  const std::int64_t length = side.packed ? ceil_div(side.rows, batch) : side.expected_length;
+  return static_cast<int>(clamp_to<std::int64_t>(length, 1, kMaxRows));
+}
+
+/// How long the busiest SM works, in steps of 128 queries against one key block. Padding counts.
+double estimate_steps(const AttentionProblem& problem, const Tiling& tiling, const Device& device) {
+  constexpr int kSampledTiles = 64;
+  constexpr int kStepsBetweenTiles = 1;
+  constexpr double kStepOfThreeConsumers = 1.25;  // measured at 64 channels
+
+  const int q_length = typical_length(problem.queries, problem.batch);
+  const Interval keys = padded_rows(typical_length(problem.keys, problem.batch), tiling.keys);
+  const int first = static_cast<int>(problem.first_position(q_length, keys.size())) + keys.begin;
+  const int ranks = ceil_div(q_length, tiling.queries);
+  const int samples = std::min(ranks, kSampledTiles);
+
+  double shortest = kInfinity<double>;
+  double longest = 0;
+  double mean = 0;
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    const int end = q_length - static_cast<int>(sample * ranks / samples) * tiling.queries;
+    const Interval positions{first + std::max(end - tiling.queries, 0), first + end};
+    const double steps =
+        window_of(problem).touched_blocks(positions, keys, tiling.keys).size() + kStepsBetweenTiles;
+    shortest = std::min(shortest, steps);
+    longest = std::max(longest, steps);
+    mean += steps / samples;
+  }
+  const double waves =
+      static_cast<double>(problem.batch * problem.heads) * ranks / device.info().processors;
+  const double steps = std::max({longest, waves * mean, std::ceil(waves) * shortest});
+  return tiling.consumers() == 3 ? steps * kStepOfThreeConsumers : steps;
+}
+
+/// Claiming tiles evens out unequal ones, but costs a launch that resets the counter. A fixed
+/// schedule balances causal tiles well, and sequences of unknown lengths badly.
+bool prefers_claiming(const AttentionProblem& problem, double steps) {
+  if (has_equal_tiles(problem)) return false;
+  const bool known_lengths = problem.queries.uniform() && problem.keys.uniform();
+  return steps >= (known_lengths ? 64 : 16);
+}
+
+std::vector<Config> configs(const AttentionProblem& problem, const Device& device) {
+  const auto steps = [&](std::int64_t index) {
+    return estimate_steps(problem, kTilings[index], device);
+  };
+  std::vector<std::int64_t> indices = fitting_tilings(problem);
+  std::ranges::stable_sort(indices, {}, steps);
+
+  std::vector<Config> found;
+  for (const std::int64_t index : indices) {
+    const std::string name = concat(kTilings[index].queries, "x", kTilings[index].keys);
     Config fixed{name + "-fixed", {index, 0}};
     Config dynamic{name + "-dynamic", {index, 1}, sizeof(int)};
-    // Claiming tiles evens out unequal ones, but costs a memset before the kernel.
-    const bool many = max_tiles(problem.queries, problem.batch, problem.heads, tiling.queries) >
-                      4 * device.info().processors;
-    if (many && !has_equal_tiles(problem)) std::swap(fixed, dynamic);
+    if (prefers_claiming(problem, steps(index))) std::swap(fixed, dynamic);
     found.push_back(std::move(fixed));
     found.push_back(std::move(dynamic));
   }
@@ -109,31 +176,67 @@ int head_group_size(const AttentionProblem& problem, const Device& device) {
   return static_cast<int>(sharing * ceil_div(kv_heads, ceil_div(kv_heads, fitting)));
 }
 
+/// What multiplies q.k, or its tanh under a softcap.
+double score_factor(const AttentionProblem& problem) {
+  return problem.softcap != 0 ? problem.softcap : problem.scale;
+}
+
+bool differs_by_head_only(const Strided<4>& term) {
+  return term && term.stride[0] == 0 && term.stride[1] != 0 && term.stride[2] != 0;
+}
+
+TermPlan plan_terms(const AttentionProblem& problem, const Tiling& tiling) {
+  const auto bytes = [&](const Strided<4>& term) {
+    return term ? staged_rows(term) * staged_pitch(tiling.keys, size_of(term.dtype)) : 0;
+  };
+  const bool both_fit = bytes(problem.bias) + bytes(problem.mask) <= staging_bytes(tiling.keys);
+  return {
+      .has_softcap = problem.softcap != 0,
+      .into_cap = static_cast<float>(problem.scale / score_factor(problem)),
+      .before_bias = static_cast<float>(score_factor(problem)),
+      .survivor_scale = static_cast<float>(problem.dropout.survivor_scale),
+      .mask_offset = both_fit ? bytes(problem.bias) : 0,
+      .mask_follows_bias = !both_fit,
+      .heads_outermost = problem.queries.uniform() &&
+                         (differs_by_head_only(problem.bias) || differs_by_head_only(problem.mask)),
+  };
+}
+
+/// Unlike a memset, this lets the attention kernel start early. That one waits only for this, so
+/// this must wait for the kernel before it, which may also still be using the workspace.
+__global__ void reset_counter(int* counter) {
+  ptx::let_next_kernel_start();
+  ptx::wait_for_previous_kernel();
+  *counter = 0;
+}
+
 void run(const AttentionProblem& problem, const Config& config, std::byte* workspace,
          const Device& device) {
   const std::int64_t index = config.knobs[kTilingIndex];
   const Tiling& tiling = kTilings[index];
   const bool dynamic = config.knobs[kDynamic] != 0;
   const Inputs extents(problem);
+  const double softmax_scale = problem.bias ? 1 : score_factor(problem);
   const Arguments args{
       .q_map = make_row_map(problem.q, extents.q, tiling.queries),
       .k_map = make_row_map(problem.k, extents.k, tiling.keys),
       .v_map = make_row_map(problem.v, extents.v, tiling.keys),
       .problem = problem,
-      .scale = SoftmaxScale(problem.scale),
-      .inverse_scale = static_cast<float>(1 / problem.scale),
+      .scale = SoftmaxScale(softmax_scale),
+      .inverse_scale = static_cast<float>(1 / softmax_scale),
       .window = window_of(problem),
       .group_size = head_group_size(problem, device),
       .claimed = dynamic ? reinterpret_cast<int*>(workspace) : nullptr,
+      .terms = plan_terms(problem, tiling),
   };
 
   fill_padded_rows(problem, device);
-  if (dynamic) device.zero(workspace, sizeof(int));
+  if (dynamic) launch(reset_counter, {.threads = 1, .early_start = true}, device, args.claimed);
   const Grid grid{.blocks = std::min<std::int64_t>(
                       max_tiles(problem.queries, problem.batch, problem.heads, tiling.queries),
                       device.info().processors),
                   .threads = {},
-                  .early_start = !dynamic};
+                  .early_start = true};
   if (problem.q.dtype == DType::f16) {
     launch_attention<__half>(index, args, grid, device);
   } else {
