@@ -35,8 +35,11 @@ class Backend:
         def put(value):
             return self.put(value) if isinstance(value, np.ndarray) else value
 
+        def get(value):
+            return None if value is None else self.get(value)
+
         result = function(*map(put, args), **{name: put(value) for name, value in kwargs.items()})
-        return tuple(map(self.get, result)) if isinstance(result, tuple) else self.get(result)
+        return tuple(map(get, result)) if isinstance(result, tuple) else self.get(result)
 
 
 class NumPy(Backend):

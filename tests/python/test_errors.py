@@ -5,6 +5,8 @@ import kops
 
 M = np.ones((3, 4), np.float32)
 Q = np.ones((1, 5, 2, 8), np.float32)
+LSE = np.ones((1, 2, 5), np.float32)
+BACKWARD = (Q, Q, Q, Q, Q, LSE)
 INT8 = np.ones((4, 4), np.int8)
 
 INVALID = {
@@ -36,10 +38,22 @@ INVALID = {
     r"window_left: .*-1": lambda: kops.attention(Q, Q, Q, window=(-1, None)),
     r"^seed: .*float": lambda: kops.attention(Q, Q, Q, seed=0.5),
     r"k_lens.*6": lambda: kops.attention(Q, Q, Q, k_lens=np.array([6])),
+    r"dropout: .*1.5": lambda: kops.attention(Q, Q, Q, dropout=1.5),
+    r"^seed: .*forward call": lambda: kops.attention_backward(*BACKWARD, dropout=0.1),
+    r"^bias_grad: .*no bias": lambda: kops.attention_backward(*BACKWARD, bias_grad=True),
+    r"^kops_attention_backward: dout: ": lambda: kops.attention_backward(Q[:, 1:], *BACKWARD[1:]),
+    r"^outs: .*at least 1": lambda: kops.merge_attention([], []),
+    r"^outs: .*list of arrays, got ndarray": lambda: kops.merge_attention(Q, LSE),
+    r"^outs: .*DLPack, got int": lambda: kops.merge_attention([Q, 1], [LSE, LSE]),
+    r"^lses: .*2 outs, got 1": lambda: kops.merge_attention([Q, Q], [LSE]),
+    r"lses\[1\]: .*\[1, 2, 4\]": lambda: kops.merge_attention([Q, Q], [LSE, LSE[..., 1:]]),
 }
 UNSUPPORTED = {
     r"^layout: ": lambda: kops.attention(Q, Q, Q, layout=np.ones((1, 1))),
-    r"dropout: .*0.1": lambda: kops.attention(Q, Q, Q, dropout=0.1),
+    r"page_table: .*backward": lambda: kops.attention_backward(
+        *BACKWARD, page_table=np.array([[0]]), k_lens=np.array([5])
+    ),
+    r"at most 32 parts, got 100": lambda: kops.merge_attention([Q] * 100, [LSE] * 100),
     r"x: .*types": lambda: kops.softmax(M.astype(np.complex64)),
 }
 

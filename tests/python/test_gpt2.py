@@ -80,7 +80,8 @@ class TestEveryCandidateAgreesWithTheCpuInFloat64:
 
         inputs = [x.to(device) for x in (q, k, v)]
         assert not candidates_beyond(bound, expected, kops.attention, *inputs, causal=True)
-        assert_offered(torch, "sm90_wgmma", kops.attention, *inputs, causal=True)
+        kernel = "sm80_decode" if q.shape[1] == 1 else "sm90_wgmma"
+        assert_offered(torch, kernel, kops.attention, *inputs, causal=True)
 
     @pytest.mark.parametrize("log", [False, True], ids=["softmax", "log-softmax"])
     def test_softmax(self, torch, activations, device, dtype, log):

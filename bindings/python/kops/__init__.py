@@ -4,6 +4,13 @@ No array is copied. A result is of the first argument's kind, and work on a GPU 
 framework's current stream.
 """
 
+from kops._attention import (
+    AttentionGradients,
+    append_kv,
+    attention,
+    attention_backward,
+    merge_attention,
+)
 from kops._errors import (
     DeviceError,
     Error,
@@ -14,11 +21,12 @@ from kops._errors import (
 )
 from kops._execution import Report, explain, options, set_cache_dir
 from kops._native import kops_version as _kops_version
-from kops._operations import add, attention, matmul, softmax
+from kops._operations import add, matmul, softmax
 
 __version__ = _kops_version()
 
 __all__ = [
+    "AttentionGradients",
     "DeviceError",
     "Error",
     "InternalError",
@@ -28,9 +36,12 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "add",
+    "append_kv",
     "attention",
+    "attention_backward",
     "explain",
     "matmul",
+    "merge_attention",
     "options",
     "set_cache_dir",
     "softmax",

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from kops import _native
 from kops._enums import ORIGIN, TUNE
 from kops._errors import InvalidError, from_status
-from kops._frameworks import Array, Framework
+from kops._frameworks import Array, Framework, framework_of
 
 
 class Report(NamedTuple):
@@ -41,14 +41,34 @@ _settings = ContextVar("kops.options", default=_DEFAULTS)
 
 
 def run(operation: Callable[..., int], framework: Framework, *arguments: Array) -> None:
-    """Calls a function of the C module in `framework`, which owns the first argument."""
+    """Calls a function of the C module in `framework`, which owns the first array."""
     first = arguments[0]
+    if type(first) is tuple:
+        first = first[0]
     execution = (framework.lend, framework.stream(first), *_settings.get())
     status = operation(*arguments, execution)
     if status:
         raise from_status(status)
     if not framework.knows_stream:
         framework.wait(first)
+
+
+def run_into(
+    outputs: dict[str, Array],
+    operation: Callable[..., int],
+    framework: Framework,
+    *arguments: Array,
+) -> None:
+    """As run(), for a call that writes to arrays of the caller's, given by name."""
+    for name, array in outputs.items():
+        framework_of(name, array).check_output(name, array)
+    run(operation, framework, *arguments)
+    for name, array in outputs.items():
+        framework_of(name, array).mark_written(array)
+
+
+def is_dry_run() -> bool:
+    return bool(_settings.get().flags & _native.KOPS_DRY_RUN)
 
 
 @contextmanager

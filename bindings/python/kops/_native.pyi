@@ -22,5 +22,35 @@ def kops_softmax(x: object, out: object, opts: _Fields, exec: _Fields, /) -> int
 def kops_attention(
     q: object, k: object, v: object, out: object, lse: object, opts: _Fields, exec: _Fields, /
 ) -> int: ...
+def kops_attention_backward(
+    dout: object,
+    q: object,
+    k: object,
+    v: object,
+    out: object,
+    lse: object,
+    dlse: object,
+    dq: object,
+    dk: object,
+    dv: object,
+    dbias: object,
+    dsinks: object,
+    opts: _Fields,
+    exec: _Fields,
+    /,
+) -> int: ...
+def kops_merge_attention(
+    outs: _Fields, lses: _Fields, count: int, out: object, lse: object, exec: _Fields, /
+) -> int: ...
+def kops_append_kv(
+    k: object,
+    v: object,
+    cache_lens: object,
+    k_cache: object,
+    v_cache: object,
+    opts: _Fields,
+    exec: _Fields,
+    /,
+) -> int: ...
 def has_exchange_api(array: object, /) -> bool: ...
 def work_stream(array: object, device_type: int, device_id: int, /) -> int: ...

@@ -5,6 +5,7 @@ call reaches the library, which says what is wrong.
 """
 
 import functools
+from collections.abc import Callable
 from itertools import zip_longest
 
 from kops._errors import InvalidError
@@ -37,6 +38,11 @@ def lse_shape(q: Shape) -> Shape:
     return q[:-3] + q[-2:-1] + q[-3:-2]
 
 
+def allocator_of_rows(framework: Framework, shape: Shape) -> Callable[[Array, Shape, DType], Array]:
+    """Zeros for a packed shape, since the library skips the rows outside every sequence."""
+    return framework.zeros if len(shape) == 3 else framework.empty
+
+
 @functools.cache
 def type_name(dtype: DType) -> str:
     """The name that frameworks agree on: "float16" for torch.float16 and numpy.float16 alike."""
@@ -59,6 +65,13 @@ def check_out_dtype(out: Array, out_dtype: DType) -> None:
     actual = type_name(getattr(out, "dtype", out_dtype))
     if wanted != actual:
         raise InvalidError(f"out_dtype: expected the type of out, {actual}, got {wanted}")
+
+
+def float_dtype(framework: Framework, like: Array, array: Array) -> DType:
+    """The float type of `array` in the framework of `like`, which may be another."""
+    name = type_name(getattr(array, "dtype", like.dtype))
+    is_float = name in ("float16", "bfloat16", "float32", "float64")
+    return framework.dtype(like, name) if is_float and name != type_name(like.dtype) else like.dtype
 
 
 def lse_dtype(framework: Framework, q: Array) -> DType:

@@ -1,5 +1,6 @@
 #include "call.hpp"
 
+#include <algorithm>
 #include <span>
 
 #include "fields.hpp"
@@ -26,6 +27,16 @@ DLTensor* Call::add(const char* name, PyObject* array, bool is_output) {
   argument.array = array;
   argument.is_output = is_output;
   return &argument.descriptor;
+}
+
+bool Call::inputs(const char* name, PyObject* tuple, TensorList& list) {
+  const Py_ssize_t size = PyTuple_Size(tuple);
+  if (size < 0) return false;
+  list.fill(nullptr);
+  for (Py_ssize_t index = 0; index < std::min(size, std::ssize(list)); ++index) {
+    list[index] = input(name, PyTuple_GetItem(tuple, index));
+  }
+  return true;
 }
 
 bool Call::borrow(Argument& argument, PyObject* lend, PyObject* stream) {

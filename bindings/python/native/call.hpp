@@ -11,6 +11,8 @@
 
 namespace kops::python {
 
+using TensorList = std::array<const DLTensor*, KOPS_MAX_MERGE_PARTS>;
+
 /// Lives on the wrapper's stack, so every way out of the wrapper gives the tensors back. The Python
 /// objects are the wrapper's own arguments, or items of them, and need no reference of ours.
 class Call {
@@ -18,6 +20,10 @@ class Call {
   /// Null for None. The descriptor is filled by begin().
   DLTensor* input(const char* name, PyObject* array) { return add(name, array, false); }
   DLTensor* output(const char* name, PyObject* array) { return add(name, array, true); }
+
+  /// Takes a tuple of arrays. Those that `list` has no room for are left out: the library refuses
+  /// such a count before it reads any.
+  [[nodiscard]] bool inputs(const char* name, PyObject* tuple, TensorList& list);
 
   /// Borrows every tensor. `exec` is the tuple (lend, stream, flags, tune, kernel, reports), where
   /// lend(array, stream) gives what BorrowedTensor::borrow takes, and `reports` is a list or None.
@@ -38,8 +44,8 @@ class Call {
   DLTensor* add(const char* name, PyObject* array, bool is_output);
   static bool borrow(Argument& argument, PyObject* lend, PyObject* stream);
 
-  /// More than any function of kops.h takes, those in its options included.
-  static constexpr std::size_t kMaxTensors = 32;
+  /// The most that a function of kops.h takes: a merge's parts and its result, two tensors each.
+  static constexpr std::size_t kMaxTensors = 2 * (std::tuple_size_v<TensorList> + 1);
 
   std::array<Argument, kMaxTensors> arguments_;
   std::size_t count_ = 0;

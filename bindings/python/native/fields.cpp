@@ -87,4 +87,10 @@ void read_fields(FieldReader& field, kops_attention_opts& opts) {
   field("seed", opts.seed_tensor);
 }
 
+void read_fields(FieldReader& field, kops_append_kv_opts& opts) {
+  field("starts", opts.starts);
+  field("lens", opts.lens);
+  field("page_table", opts.page_table);
+}
+
 }  // namespace kops::python

@@ -69,6 +69,7 @@ class FieldReader {
 void read_fields(FieldReader& field, kops_matmul_opts& opts);
 void read_fields(FieldReader& field, kops_softmax_opts& opts);
 void read_fields(FieldReader& field, kops_attention_opts& opts);
+void read_fields(FieldReader& field, kops_append_kv_opts& opts);
 
 template <typename Opts>
 [[nodiscard]] bool read_options(Call& call, PyObject* tuple, Opts& opts) {

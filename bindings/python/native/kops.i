@@ -16,6 +16,11 @@
 %typemap(in) DLTensor* (kops::python::Call _global_call) {
   $1 = _global_call.output("$1_name", $input);
 }
+%typemap(in) const DLTensor* const* (kops::python::Call _global_call,
+                                     kops::python::TensorList list) {
+  if (!_global_call.inputs("$1_name", $input, list)) SWIG_fail;
+  $1 = const_cast<$1_ltype>(list.data());
+}
 
 /* Any other pointer to a constant struct is an operation's options. */
 %typemap(in) const SWIGTYPE* (kops::python::Call _global_call, $*1_ltype opts) {

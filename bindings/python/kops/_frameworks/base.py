@@ -53,11 +53,18 @@ class Framework:
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
         return self.namespace(like).zeros(shape, dtype=dtype, device=like.device)
 
-    def check_output(self, array: Array) -> None:
-        """Refuses a caller's `out` that kops must not write to, where DLPack does not tell."""
+    def draw_seed(self, like: Array) -> int | Array:
+        """Dropout's seed from the global generator: an integer, or an array beside `like`."""
+        raise InvalidError(
+            f"seed: expected one for dropout, since kops knows no global generator for"
+            f" {type(like).__name__}; pass an integer"
+        )
+
+    def check_output(self, name: str, array: Array) -> None:
+        """Refuses a caller's array that kops must not write to, where DLPack does not tell."""
 
     def mark_written(self, array: Array) -> None:
-        """Tells the framework that kops has written to a caller's `out`."""
+        """Tells the framework that kops has written to a caller's array."""
 
     def stream(self, array: Array) -> int | None:
         """The CUDA stream of a call whose first argument is `array`; None on the host."""

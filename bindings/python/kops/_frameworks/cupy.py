@@ -23,5 +23,10 @@ class CuPy(Framework):
         with like.device:
             return cupy.zeros(shape, dtype)
 
+    def draw_seed(self, like: Array) -> Array:
+        # The bits of a random double, because drawing an integer can wait for the device.
+        with like.device:
+            return cupy.random.random(1).view(cupy.int64)
+
     def stream(self, array: Array) -> int:
         return int(cupy.cuda.get_current_stream(array.device.id).ptr)

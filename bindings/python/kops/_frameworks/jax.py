@@ -48,8 +48,9 @@ class Jax(Framework):
         with jax.default_device(_device_of(like)):
             return _zeros_beside(like, shape, dtype)
 
-    def check_output(self, array: Array) -> None:
-        raise InvalidError("out: JAX arrays are immutable; omit out= and use the result")
+    def check_output(self, name: str, array: Array) -> None:
+        advice = "omit out= and use the result" if name == "out" else "use another kind of array"
+        raise InvalidError(f"{name}: JAX arrays are immutable; {advice}")
 
     def stream(self, array: Array) -> int | None:
         return None if _device_of(array).platform == "cpu" else 0

@@ -13,5 +13,8 @@ class NumPy(Framework):
     def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
 
+    def draw_seed(self, like: Array) -> int:
+        return int.from_bytes(np.random.bytes(8), "little")
+
     def stream(self, array: Array) -> None:
         return None

@@ -22,9 +22,15 @@ class Torch(Framework):
             return like.new_empty(*shape)  # the form that torch parses fastest
         return like.new_empty(shape, dtype=dtype)
 
-    def check_output(self, array: Array) -> None:
+    def draw_seed(self, like: Array) -> Array:
+        # Drawn on the device, so nothing synchronises and each replay of a graph draws anew.
+        return like.new_empty(1, dtype=torch.int64).random_()
+
+    def check_output(self, name: str, array: Array) -> None:
         if array.is_neg():
-            raise InvalidError("out: expected a plain tensor, got a lazily negated view (is_neg)")
+            raise InvalidError(
+                f"{name}: expected a plain tensor, got a lazily negated view (is_neg)"
+            )
 
     def mark_written(self, array: Array) -> None:
         # Lets autograd notice when a tensor that it saved has been overwritten.
@@ -40,7 +46,7 @@ class Torch(Framework):
     def resolve(self, array: Array) -> Array:
         if array.requires_grad and torch.is_grad_enabled():
             raise UnsupportedError(
-                "the tensor requires grad, and kops computes no gradients;"
+                "the tensor requires grad, and autograd does not see kops;"
                 " call under torch.no_grad(), or pass tensor.detach()"
             )
         # A lazy conjugate needs nothing: it changes only complex types, which the library refuses.

@@ -1,0 +1,249 @@
+"""Attention, its gradients, the merge of partial results, and the append to a cache."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from kops import _native, _results
+from kops._errors import InvalidError, UnsupportedError
+from kops._execution import is_dry_run, run, run_into
+from kops._frameworks import Array, framework_of
+from kops._results import shape_of
+
+
+class AttentionOptions(NamedTuple):
+    """The keywords that both passes share. attention() describes them."""
+
+    scale: float | None = None
+    causal: bool = False
+    window: tuple[int | None, int | None] = (None, None)
+    q_position: int | None = None
+    softcap: float | None = None
+    alibi_slopes: Array | None = None
+    sinks: Array | None = None
+    bias: Array | None = None
+    mask: Array | None = None
+    layout: object | None = None
+    dropout: float = 0.0
+    seed: int | Array | None = None
+    q_starts: Array | None = None
+    q_lens: Array | None = None
+    k_starts: Array | None = None
+    k_lens: Array | None = None
+    max_q_len: int | None = None
+    max_k_len: int | None = None
+    page_table: Array | None = None
+
+    def as_struct(self) -> tuple[object, ...]:
+        """The fields of kops_attention_opts, in order."""
+        if self.layout is not None:
+            raise UnsupportedError("layout: this version of kops has no block-sparse attention")
+        try:
+            left, right = self.window
+        except (TypeError, ValueError):
+            raise InvalidError(
+                f"window: expected a pair (left, right), got {self.window!r}"
+            ) from None
+        seeds = (None, self.seed) if hasattr(self.seed, "__dlpack__") else (self.seed, None)
+        return (
+            self.scale, self.softcap, bool(self.causal), left, right, self.q_position,
+            self.bias, self.mask, self.alibi_slopes, self.sinks,
+            self.q_starts, self.q_lens, self.k_starts, self.k_lens, self.page_table,
+            self.max_q_len, self.max_k_len, self.dropout, *seeds,
+        )  # fmt: skip
+
+
+class AttentionGradients(NamedTuple):
+    """Each has the shape and type of its tensor."""
+
+    dq: Array
+    dk: Array
+    dv: Array
+    dbias: Array | None
+    """None unless `bias_grad` asks for it."""
+    dsinks: Array | None
+    """None without sinks."""
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: tuple[int | None, int | None] = (None, None),
+    q_position: int | None = None,
+    softcap: float | None = None,
+    alibi_slopes: Array | None = None,
+    sinks: Array | None = None,
+    bias: Array | None = None,
+    mask: Array | None = None,
+    layout: object | None = None,
+    dropout: float = 0.0,
+    seed: int | Array | None = None,
+    q_starts: Array | None = None,
+    q_lens: Array | None = None,
+    k_starts: Array | None = None,
+    k_lens: Array | None = None,
+    max_q_len: int | None = None,
+    max_k_len: int | None = None,
+    page_table: Array | None = None,
+    return_lse: bool = False,
+    out: Array | None = None,
+) -> Array:
+    """Returns softmax(scale * q.k + ...) @ v, without storing the scores.
+
+    Query i of a sequence sits at p = i + q_position, and j counts that sequence's keys. A query
+    that sees no key gives zeros.
+
+    Args:
+        q: [B, Sq, H, D], or packed [T, H, D].
+        k: [B, Sk, Hk, D], packed [T, Hk, D], or paged [pages, page_size, Hk, D]. Hk divides H.
+        v: As `k`, with a head size of its own.
+        scale: By default 1 / sqrt(D).
+        causal: Hides the keys j > p.
+        window: (left, right) shows only p - left <= j <= p + right; None is no bound.
+        q_position: By default Sk - Sq, which aligns bottom-right; 0 aligns top-left.
+        softcap: A score s becomes softcap * tanh(s / softcap).
+        alibi_slopes: [H] or [B, H]; slope * |p - j| is taken off the scores.
+        sinks: [H]; one more logit for each head, which has no value row.
+        bias: Added to the scores; broadcasts to [B, H, Sq, Sk].
+        mask: True keeps a key; broadcasts to [B, H, Sq, Sk].
+        layout: A block-sparse layout. Any but None raises UnsupportedError.
+        dropout: The chance that a probability is dropped; the others are scaled up.
+        seed: Dropout's seed: an integer, or an int64 array on the device that holds one. None
+            draws from the framework's global generator.
+        q_starts: Each sequence's first row. For packed queries without `q_lens`, B + 1 offsets.
+        q_lens: Each sequence's number of rows.
+        k_starts: The same for keys. Packed keys with neither it nor `k_lens` take the query's.
+        k_lens: Each sequence's number of keys.
+        max_q_len: A hint; a wrong one changes only the speed.
+        max_k_len: The same for keys.
+        page_table: [B, max_pages], with `k_lens`.
+        return_lse: Returns (out, lse), with the log of each denominator: [B, H, Sq], or [H, T].
+        out: Packed rows outside every sequence stay as they are; without `out` they are zero.
+    """
+    framework = framework_of("q", q)
+    if dropout and seed is None and not is_dry_run():
+        seed = framework.draw_seed(q)
+    opts = AttentionOptions(
+        scale, causal, window, q_position, softcap, alibi_slopes, sinks, bias, mask, layout,
+        dropout, seed, q_starts, q_lens, k_starts, k_lens, max_q_len, max_k_len, page_table,
+    ).as_struct()  # fmt: skip
+
+    lse = None
+    if out is None or return_lse:
+        q_shape = shape_of("q", q)
+        allocate = _results.allocator_of_rows(framework, q_shape)
+        if return_lse:
+            lse = allocate(q, _results.lse_shape(q_shape), _results.lse_dtype(framework, q))
+    if out is None:
+        out = allocate(q, q_shape[:-1] + shape_of("v", v)[-1:], q.dtype)
+        run(_native.kops_attention, framework, q, k, v, out, lse, opts)
+    else:
+        run_into({"out": out}, _native.kops_attention, framework, q, k, v, out, lse, opts)
+    return (out, lse) if return_lse else out
+
+
+def attention_backward(
+    dout: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    out: Array,
+    lse: Array,
+    *,
+    dlse: Array | None = None,
+    bias_grad: bool = False,
+    **options: Any,
+) -> AttentionGradients:
+    """Returns the gradients of `out, lse = attention(q, k, v, return_lse=True, **options)`.
+
+    Rows outside every sequence get zeros. Keys cannot be paged, and their ranges must not overlap.
+
+    Args:
+        dout: The gradient that arrives through `out`.
+        dlse: The gradient that arrives through `lse`, if any.
+        bias_grad: Also computes `dbias`, summed over the axes along which `bias` broadcasts.
+        options: Those of the forward call. Dropout needs the same `seed`.
+    """
+    framework = framework_of("dout", dout)
+    given = AttentionOptions(**options)
+    if given.dropout and given.seed is None:
+        raise InvalidError(
+            "seed: expected that of the forward call, to repeat its dropout, got None;"
+            " pass the same seed to both calls"
+        )
+    if bias_grad and given.bias is None:
+        raise InvalidError("bias_grad: expected False when there is no bias, got True")
+
+    def allocate(name: str, array: Array, has_rows: bool = True) -> Array:
+        shape = shape_of(name, array)
+        new = _results.allocator_of_rows(framework, shape) if has_rows else framework.empty
+        return new(dout, shape, _results.float_dtype(framework, dout, array))
+
+    gradients = AttentionGradients(
+        dq=allocate("q", q),
+        dk=allocate("k", k),
+        dv=allocate("v", v),
+        dbias=allocate("bias", given.bias, has_rows=False) if bias_grad else None,
+        dsinks=None if given.sinks is None else allocate("sinks", given.sinks, has_rows=False),
+    )
+    inputs = (dout, q, k, v, out, lse, dlse)
+    run(_native.kops_attention_backward, framework, *inputs, *gradients, given.as_struct())
+    return gradients
+
+
+def merge_attention(outs: Iterable[Array], lses: Iterable[Array]) -> tuple[Array, Array]:
+    """Combines results of attention() over disjoint keys into (out, lse) over all of them.
+
+    The parts may differ in float type; the result has the first one's. Sinks must have been given
+    to exactly one part.
+    """
+    outs, lses = _parts("outs", outs), _parts("lses", lses)
+    if len(lses) != len(outs):
+        raise InvalidError(f"lses: expected one for each of the {len(outs)} outs, got {len(lses)}")
+    first = outs[0]
+    framework = framework_of("outs", first)
+    out = framework.empty(first, shape_of("outs", first), first.dtype)
+    lse_dtype = _results.float_dtype(framework, first, lses[0])
+    lse = framework.empty(first, shape_of("lses", lses[0]), lse_dtype)
+    run(_native.kops_merge_attention, framework, outs, lses, len(outs), out, lse)
+    return out, lse
+
+
+def _parts(name: str, arrays: Iterable[Array]) -> tuple[Array, ...]:
+    # One batched array would pass for a list of packed ones, and its entries would be merged.
+    if hasattr(arrays, "__dlpack__") or not isinstance(arrays, Iterable):
+        raise InvalidError(f"{name}: expected a list of arrays, got {type(arrays).__name__}")
+    if parts := tuple(arrays):
+        return parts
+    raise InvalidError(f"{name}: expected at least 1 part, got 0")
+
+
+def append_kv(
+    k: Array,
+    v: Array,
+    cache_lens: Array,
+    k_cache: Array,
+    v_cache: Array,
+    *,
+    starts: Array | None = None,
+    lens: Array | None = None,
+    page_table: Array | None = None,
+) -> None:
+    """Copies each sequence's new keys and values to the end of what its cache holds.
+
+    Args:
+        k: [B, S, Hk, D], or packed [T, Hk, D].
+        v: As `k`, with a head size of its own.
+        cache_lens: [B]; sequence b is written from position cache_lens[b]. It is not advanced.
+        k_cache: [B, capacity, Hk, D], or paged [pages, page_size, Hk, D].
+        v_cache: As `k_cache`, with the head size of `v`.
+        starts: Where each sequence's new rows lie in `k`, as `q_starts` of attention().
+        lens: Each sequence's number of new rows.
+        page_table: [B, max_pages].
+    """
+    caches = {"k_cache": k_cache, "v_cache": v_cache}
+    arguments = (k, v, cache_lens, k_cache, v_cache, (starts, lens, page_table))
+    run_into(caches, _native.kops_append_kv, framework_of("k", k), *arguments)
