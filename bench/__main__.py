@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import torch
@@ -15,7 +15,7 @@ from bench import peaks, suites
 from bench.case import Case
 from bench.measure import Settings
 from bench.report import SuiteReport
-from bench.worker import Worker
+from bench.worker import Worker, rehearse
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
 
@@ -28,6 +28,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--device", choices=["cuda", "cpu"], help="default: cuda, if there is a GPU")
     add("--dtype", choices=DTYPES, help="default: each suite's own on a GPU, f32 on the CPU")
     add("--tune", choices=["on", "off"], default="on", help="default: on, into a temporary cache")
+    add("--untuned", action="store_true", help="also time the call without tuning")
+    add("--quick", action="store_true", help="take few samples; for development, not for figures")
     add("--all-peers", action="store_true", help="also time the optional peers")
     add("--candidates", action="store_true", help="also time each kops candidate, forced")
     add("--generic", action="store_true", help="as --candidates, with the slow generic kernels")
@@ -69,15 +71,28 @@ def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namesp
         print(f"The load average is {load:.1f}. Busy cores make the ratios meaningless.")
     settings = Settings(
         tune=arguments.tune == "on",
+        untuned=arguments.untuned,
+        quick=arguments.quick,
         all_peers=arguments.all_peers,
         candidates=arguments.candidates or arguments.generic,
         generic=arguments.generic,
     )
     reports = [SuiteReport(name, peaks.PEAKS.get(description["device"])) for name in selected]
-    with closing(Worker(settings, arguments.timeout)) as worker:
+    with ExitStack() as stack:
+
+        def new_worker() -> Worker:
+            return stack.enter_context(closing(Worker(settings, arguments.timeout)))
+
+        common = new_worker()
+        cases = [case for suite in selected.values() for case in suite]
+        dedicated = {case: new_worker() for case in cases if case.compiles()}
+        if len(dedicated) > 1:
+            rehearse(dedicated)
         for report in reports:
             for case in selected[report.name]:
-                report.add(case, worker.measure(case))
+                report.add(case, dedicated.get(case, common).measure(case))
+                if case in dedicated:
+                    dedicated[case].close()
                 sys.stdout.flush()
                 if arguments.json:
                     results = {each.name: each.as_json() for each in reports if each.rows}
@@ -93,6 +108,8 @@ def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namesp
 def main() -> int:
     parser = make_parser()
     arguments = parser.parse_intermixed_args()
+    if arguments.untuned and arguments.tune == "off":
+        parser.error("--untuned compares with the tuned call, so it needs --tune on")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no directory {arguments.json.parent}")
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")

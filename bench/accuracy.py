@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import torch
+
+Result: TypeAlias = torch.Tensor | tuple[torch.Tensor, ...]
 
 # The accumulator's roundings that any result may lose. A sum of n terms may lose sqrt(n) more.
 BASE_ROUNDINGS = 64
@@ -29,8 +32,9 @@ class Expected:
         roundings = BASE_ROUNDINGS + math.sqrt(self.terms)
         return storing + roundings * accumulator.eps * self.summed
 
-    def mismatch(self, result: torch.Tensor) -> str | None:
+    def mismatch(self, result: Result) -> str | None:
         """What is wrong with `result`, if anything. Outside the sample it need only be finite."""
+        (result,) = tensors_of(result)
         not_finite = int(result.isfinite().logical_not().sum())
         if not_finite:
             return f"{not_finite} of {result.numel()} values are unwritten, NaN or infinite"
@@ -45,6 +49,23 @@ class Expected:
         worst = int(excess.argmax())
         got, want = float(sample.flatten()[worst]), float(self.values.flatten()[worst])
         return f"{wrong} of {sample.numel()} samples are wrong, at worst {got:.7g} for {want:.7g}"
+
+
+@dataclass(frozen=True)
+class ExpectedParts:
+    """What is expected of each tensor of a result that has several, by name."""
+
+    parts: dict[str, Expected]
+
+    def mismatch(self, result: Result) -> str | None:
+        for (name, part), tensor in zip(self.parts.items(), tensors_of(result), strict=True):
+            if mismatch := part.mismatch(tensor):
+                return f"{name}: {mismatch}"
+        return None
+
+
+def tensors_of(result: Result) -> tuple[torch.Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)
 
 
 def sample_indices(extent: int, count: int, device: str) -> torch.Tensor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from bench.accuracy import Expected
+from bench.accuracy import Expected, ExpectedParts, Result
 
 Inputs = tuple[torch.Tensor, ...]
 
@@ -17,10 +17,12 @@ class Contender:
     """One way to do a case's work."""
 
     name: str
-    run: Callable[..., torch.Tensor]
+    run: Callable[..., Result]
     """Takes the case's inputs and returns the result."""
     context: Callable[[], AbstractContextManager[object]] = nullcontext
     """Surrounds the calls, outside the timed region."""
+    prepare: Callable[[Inputs], Inputs] = tuple
+    """Turns the case's inputs into the ones that `run` takes, outside the timed region."""
     yardstick: bool = False
     """It only moves the same bytes, so its result is not checked."""
     optional: bool = False
@@ -34,6 +36,10 @@ class Case(ABC):
     device: str
     dtype: torch.dtype
     in_summary: bool = field(default=True, kw_only=True)
+    kernel: str = field(default="", kw_only=True)
+    """The kernel to force, if any."""
+    tokens: int = field(default=0, kw_only=True)
+    """When given, the case is about memory: it is not tuned, and reports its bytes a token."""
 
     @abstractmethod
     def name(self) -> str: ...
@@ -51,7 +57,7 @@ class Case(ABC):
         """Fresh random inputs, followed by the output if every contender can be given one."""
 
     @abstractmethod
-    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
+    def run_kops(self, *inputs: torch.Tensor) -> Result:
         """Calls one operation of kops and returns its result."""
 
     @abstractmethod
@@ -59,8 +65,12 @@ class Case(ABC):
         """What kops is compared with. Ratios refer to the first."""
 
     @abstractmethod
-    def expected(self, inputs: Inputs) -> Expected:
+    def expected(self, inputs: Inputs) -> Expected | ExpectedParts:
         """A sample of the right result, in f64."""
+
+    def compiles(self) -> bool:
+        """Whether a peer takes seconds to compile."""
+        return False
 
     def element_size(self) -> int:
         return int(self.dtype.itemsize)

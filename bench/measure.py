@@ -5,6 +5,7 @@ from functools import partial
 
 import kops
 from bench import timing
+from bench.accuracy import tensors_of
 from bench.case import Case, Contender, Inputs
 
 FALLBACK_KERNEL = "generic"
@@ -12,10 +13,12 @@ FALLBACK_KERNEL = "generic"
 
 @dataclass(frozen=True)
 class Settings:
-    tune: bool
-    all_peers: bool
-    candidates: bool
-    generic: bool
+    tune: bool = False
+    untuned: bool = False
+    all_peers: bool = False
+    candidates: bool = False
+    generic: bool = False
+    quick: bool = False
 
 
 @dataclass
@@ -38,9 +41,22 @@ class Row:
     kernel: str = ""
     peers: list[Outcome] = field(default_factory=list)
     candidates: list[Outcome] = field(default_factory=list)
+    untuned: Outcome | None = None
+    extra_bytes: int | None = None
+    """The call's workspace and results, for a case about memory."""
+
+    def variants(self) -> list[Outcome]:
+        """The other ways in which kops ran."""
+        return [self.untuned, *self.candidates] if self.untuned else self.candidates
 
     def failures(self) -> list[Outcome]:
-        return [each for each in (self.kops, *self.peers, *self.candidates) if each.failure]
+        return [each for each in (self.kops, *self.peers, *self.variants()) if each.failure]
+
+    def untuned_slowdown(self) -> float | None:
+        """The untuned call's time over the tuned one's."""
+        if self.untuned and self.untuned.seconds and self.kops.seconds:
+            return self.untuned.seconds / self.kops.seconds
+        return None
 
     def ratio(self, outcome: Outcome) -> float | None:
         """How many times faster `outcome` is than the first peer."""
@@ -51,8 +67,9 @@ class Row:
 class Race:
     """The contenders of one case, on the same inputs."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, effort: timing.Effort) -> None:
         self._case = case
+        self._effort = effort
         self._input_sets = timing.make_input_sets(case)
         self._expected = case.expected(self._input_sets[0])
         self._entrants: list[tuple[Outcome, timing.Timer]] = []
@@ -65,7 +82,7 @@ class Race:
         """Warms the contender up and checks its result. `run` fills in its time."""
         outcome = Outcome(contender.name)
         try:
-            timer = timing.make_timer(self._case, contender, self._input_sets)
+            timer = timing.make_timer(self._case, contender, self._input_sets, self._effort)
             if not contender.yardstick:
                 outcome.failure = self._expected.mismatch(timer.fresh_result())
             self._entrants.append((outcome, timer))
@@ -76,7 +93,7 @@ class Race:
     def run(self) -> None:
         if not self._entrants:
             return
-        medians = timing.median_seconds([timer for _, timer in self._entrants])
+        medians = timing.median_seconds([timer for _, timer in self._entrants], self._effort)
         for (outcome, _), seconds in zip(self._entrants, medians, strict=True):
             outcome.seconds = seconds
 
@@ -91,18 +108,31 @@ def measure(case: Case, settings: Settings) -> Row:
 
 
 def _fill_row(row: Row, case: Case, settings: Settings) -> None:
-    race = Race(case)
+    race = Race(case, timing.QUICK if settings.quick else timing.THOROUGH)
     peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
     row.peers = [race.enter(peer) for peer in peers]
 
-    options = partial(kops.options, tune="on" if settings.tune else "off")
+    untuned = partial(kops.options, tune="off", kernel=case.kernel)
+    tunes = settings.tune and not case.tokens
+    options = partial(untuned, tune="on") if tunes else untuned
     row.kops = race.enter(Contender("kops", case.run_kops, options))
     with options():
         report = kops.explain(case.run_kops, *race.inputs)
-    row.kernel = report.kernel
+        row.kernel = report.kernel
+        if case.tokens:
+            results = tensors_of(case.run_kops(*race.inputs))
+            row.extra_bytes = report.workspace_size + sum(tensor.nbytes for tensor in results)
 
-    for name in report.candidates if settings.candidates else ():
-        if settings.generic or name.partition(":")[0] != FALLBACK_KERNEL:
+    if settings.untuned and tunes:
+        row.untuned = race.enter(Contender("untuned", case.run_kops, untuned))
+    for name in report.candidates if settings.candidates and not case.tokens else ():
+        if _is_wanted(name.partition(":")[0], case, settings):
             forced = Contender(name, case.run_kops, partial(kops.options, kernel=name))
             row.candidates.append(race.enter(forced))
     race.run()
+
+
+def _is_wanted(kernel: str, case: Case, settings: Settings) -> bool:
+    if case.kernel:
+        return kernel == case.kernel
+    return settings.generic or kernel != FALLBACK_KERNEL

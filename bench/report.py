@@ -7,7 +7,7 @@ from bench import peaks
 from bench.case import Case
 from bench.measure import Outcome, Row
 
-NAME_WIDTH = 27
+NAME_WIDTH = 31
 
 
 @dataclass
@@ -28,9 +28,13 @@ class SuiteReport:
 
         name = case.name() + ("" if case.in_summary else " *")
         peers = ", ".join(f"{peer.name} {_microseconds(peer)}" for peer in row.peers)
+        if row.extra_bytes is not None:
+            peers = (
+                f"{row.extra_bytes / 2**20:.1f} MiB, {row.extra_bytes / case.tokens:.0f} B/token"
+            )
         rate = _rate_columns(self._rate(case, row))
         print(f"{_time_columns(name, row, row.kops)} {rate}  {peers}; {row.kernel}")
-        for candidate in row.candidates:
+        for candidate in row.variants():
             print(f"{_time_columns('', row, candidate)}  {candidate.name}")
         for outcome in row.failures():
             print(f"  FAILED {outcome.name}: {outcome.failure}")
@@ -41,6 +45,10 @@ class SuiteReport:
         if ratios:
             mean = statistics.geometric_mean(ratios)
             parts.append(f"mean {mean:.3f}x, minimum {min(ratios):.3f}x over {len(ratios)} cases")
+        if slowdown := self._worst_untuned_slowdown():
+            parts.append(f"untuned takes at most {slowdown:.3f} times as long")
+        if sizes := [row.extra_bytes / case.tokens for case, row in self.rows if row.extra_bytes]:
+            parts.append(f"at most {max(sizes):.0f} bytes a token over {len(sizes)} cases")
         if any(not case.in_summary for case, _ in self.rows):
             parts.append("* left out")
         if self.failed_cases():
@@ -55,6 +63,7 @@ class SuiteReport:
         return {
             "geometric_mean": statistics.geometric_mean(ratios) if ratios else None,
             "minimum": min(ratios, default=None),
+            "worst_untuned_slowdown": self._worst_untuned_slowdown(),
             "cases": [self._row_as_json(case, row) for case, row in self.rows],
         }
 
@@ -71,6 +80,10 @@ class SuiteReport:
 
     def _rate(self, case: Case, row: Row) -> peaks.Rate | None:
         return peaks.rate(case, row.kops.seconds, self.peak) if row.kops.seconds else None
+
+    def _worst_untuned_slowdown(self) -> float | None:
+        slowdowns = (row.untuned_slowdown() for case, row in self.rows if case.in_summary)
+        return max(filter(None, slowdowns), default=None)
 
     def _ratios(self) -> list[float]:
         """The ratios that count: kops and its first peer were both right."""

@@ -4,18 +4,26 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 
+from bench.accuracy import Result, tensors_of
 from bench.case import Case, Contender, Inputs
 
 L2_MULTIPLE = 3  # The cache does not evict in strict order, so merely exceeding it is not enough.
 GPU_SAMPLE_SECONDS = 2e-3  # Hides the few microseconds that launching a graph takes.
-CPU_SAMPLE_SECONDS = 20e-3
-SECONDS_PER_CONTENDER = 0.2
-MIN_ROUNDS = 6
-MAX_ROUNDS = 40
+
+
+class Effort(NamedTuple):
+    cpu_sample_seconds: float
+    seconds_per_contender: float
+    min_rounds: int
+    max_rounds: int
+
+
+THOROUGH = Effort(cpu_sample_seconds=20e-3, seconds_per_contender=0.2, min_rounds=6, max_rounds=40)
+QUICK = Effort(cpu_sample_seconds=1e-3, seconds_per_contender=0.02, min_rounds=2, max_rounds=8)
 
 Reading = Callable[[], float]
 """Waits for a sample and returns its seconds per call."""
@@ -25,7 +33,7 @@ class Timer(Protocol):
     def sample(self) -> Reading:
         """Starts one sample."""
 
-    def fresh_result(self) -> torch.Tensor:
+    def fresh_result(self) -> Result:
         """The result for the first input set, made as it is timed, in memory that held NaN."""
 
 
@@ -33,6 +41,7 @@ class GraphTimer:
     """Replays a CUDA graph that calls the contender on each input set in turn."""
 
     def __init__(self, contender: Contender, input_sets: Sequence[Inputs]) -> None:
+        self._owners = (contender, input_sets)  # A graph does not keep its tensors alive.
         with contender.context():
             # Tuning, compiling and loading happen here, outside the capture.
             for inputs in input_sets[:2]:
@@ -46,7 +55,7 @@ class GraphTimer:
     def _capture(self, contender: Contender, input_sets: Sequence[Inputs], passes: int) -> None:
         self._calls = passes * len(input_sets)
         # Holding the results makes outputs that a contender allocates rotate like given ones.
-        self._results: dict[int, torch.Tensor] = {}
+        self._results: dict[int, Result] = {}
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=torch.cuda.current_stream()):
             for call in range(self._calls):
@@ -67,20 +76,20 @@ class GraphTimer:
 
         return read
 
-    def fresh_result(self) -> torch.Tensor:
-        self._results[0].fill_(math.nan)
+    def fresh_result(self) -> Result:
+        _spoil(self._results[0])
         self._graph.replay()
         return self._results[0]
 
 
 class WallTimer:
-    """Calls the contender in a loop on the first input set."""
+    """Calls the contender in a loop on one set of inputs."""
 
-    def __init__(self, contender: Contender, input_sets: Sequence[Inputs]) -> None:
+    def __init__(self, contender: Contender, inputs: Inputs, sample_seconds: float) -> None:
         self._contender = contender
-        self._inputs = input_sets[0]
+        self._inputs = inputs
         self._calls = 1
-        self._calls = math.ceil(CPU_SAMPLE_SECONDS / self.sample()())
+        self._calls = math.ceil(sample_seconds / self.sample()())
 
     def sample(self) -> Reading:
         run, inputs = self._contender.run, self._inputs
@@ -92,16 +101,25 @@ class WallTimer:
             seconds = (time.perf_counter() - start) / self._calls
         return lambda: seconds
 
-    def fresh_result(self) -> torch.Tensor:
+    def fresh_result(self) -> Result:
         with self._contender.context():
-            self._contender.run(*self._inputs).fill_(math.nan)
+            _spoil(self._contender.run(*self._inputs))
             return self._contender.run(*self._inputs)
 
 
-def make_timer(case: Case, contender: Contender, input_sets: Sequence[Inputs]) -> Timer:
+def _spoil(result: Result) -> None:
+    for tensor in tensors_of(result):
+        tensor.fill_(math.nan)
+
+
+def make_timer(
+    case: Case, contender: Contender, input_sets: Sequence[Inputs], effort: Effort
+) -> Timer:
+    with contender.context():
+        input_sets = [contender.prepare(inputs) for inputs in input_sets]
     if case.device == "cuda":
         return GraphTimer(contender, input_sets)
-    return WallTimer(contender, input_sets)
+    return WallTimer(contender, input_sets[0], effort.cpu_sample_seconds)
 
 
 def make_input_sets(case: Case) -> list[Inputs]:
@@ -113,14 +131,14 @@ def make_input_sets(case: Case) -> list[Inputs]:
     return [case.make_inputs() for _ in range(count)]
 
 
-def median_seconds(timers: Sequence[Timer]) -> list[float]:
+def median_seconds(timers: Sequence[Timer], effort: Effort) -> list[float]:
     """Each timer's median. Their order flips each round, so that throttling hits all alike."""
     start = time.perf_counter()
     for timer in timers:
         timer.sample()()
     mean_sample_seconds = (time.perf_counter() - start) / len(timers)
-    rounds = round(SECONDS_PER_CONTENDER / mean_sample_seconds)
-    rounds = min(max(rounds, MIN_ROUNDS), MAX_ROUNDS)
+    rounds = round(effort.seconds_per_contender / mean_sample_seconds)
+    rounds = min(max(rounds, effort.min_rounds), effort.max_rounds)
 
     # Samples are read only at the end, so a GPU never waits for the host between them.
     readings: list[list[Reading]] = [[] for _ in timers]

@@ -2,6 +2,8 @@
 
 import gc
 import multiprocessing
+import os
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
@@ -20,9 +22,19 @@ class Worker:
         self._child: tuple[BaseProcess, Connection] | None = None
 
     def measure(self, case: Case) -> Row:
-        process, connection = self._child or self._start(case.device)
+        self.send(case, self._settings)
+        return self.receive()
+
+    def send(self, case: Case, settings: Settings) -> None:
+        """Starts on a case without waiting for it."""
+        _, connection = self._child or self._start(case.device)
+        with suppress(ConnectionError):  # receive() reports a process that has ended.
+            connection.send((case, settings))
+
+    def receive(self) -> Row:
+        assert self._child is not None
+        process, connection = self._child
         try:
-            connection.send(case)
             if not connection.poll(self._timeout):
                 return self._lose(f"no result within {self._timeout:g} s")
             reply: tuple[Row, bool] = connection.recv()
@@ -45,7 +57,7 @@ class Worker:
     def _start(self, device: str) -> tuple[BaseProcess, Connection]:
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, device, self._settings))
+        process = context.Process(target=_serve, args=(theirs, device))
         process.start()
         theirs.close()
         self._child = (process, ours)
@@ -56,18 +68,31 @@ class Worker:
         return Row(Outcome("kops", failure=reason))
 
 
-def _serve(connection: Connection, device: str, settings: Settings) -> None:
+def rehearse(workers: dict[Case, Worker]) -> None:
+    """Runs the cases all at once and drops the results, so that their peers compile side by side.
+
+    Nothing is tuned, since the cases disturb each other's times.
+    """
+    for case, worker in workers.items():
+        worker.send(case, Settings(tune=False, quick=True))
+    for worker in workers.values():
+        worker.receive()
+
+
+def _serve(connection: Connection, device: str) -> None:
     _configure_torch(device)
     # Collect only between cases: a collection could stall a sample, or free a graph mid-capture.
     gc.disable()
     gc.freeze()
     while True:
-        row = measure(connection.recv(), settings)
+        row = measure(*connection.recv())
         connection.send((row, _device_works(device)))
         gc.collect()
 
 
 def _configure_torch(device: str) -> None:
+    # A peer compiles one kernel, which takes less time than starting a pool of compilers.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     # kops always sums in f32, so its peers must too.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False

@@ -1,16 +1,16 @@
 """Attention forward, against cuDNN through torch's scaled_dot_product_attention."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
 import kops
-from bench.accuracy import Expected, sample_indices
+from bench.accuracy import Expected, ExpectedParts, Result, sample_indices
 from bench.case import Case, Contender, Inputs
 
 
@@ -42,13 +42,20 @@ SHAPES = {
         Shape(1, 8, 2, 256, 128, causal=False),
     ],
 }
+SMALL = Shape(2, 4, 2, 100, 32, causal=True)
+"""What the other attention suites run on the CPU."""
+
+ONLY_CUDNN = partial(sdpa_kernel, SDPBackend.CUDNN_ATTENTION)
+ONLY_FLASH = partial(sdpa_kernel, SDPBackend.FLASH_ATTENTION)
 
 
 @dataclass(frozen=True)
 class Attention(Case):
-    """The tensors are [B, H, S, D] in memory, as torch prefers, and [B, S, H, D] as views."""
+    """The tensors are [B, S, H, D] as views, and in memory as the first peer prefers."""
 
     shape: Shape
+    against_flash: bool = field(default=False, kw_only=True)
+    """FlashAttention 2 is the peer. It copies gradients that are not [B, S, H, D] in memory."""
 
     def name(self) -> str:
         batch, heads, key_heads, length, head_size, causal = self.shape
@@ -64,28 +71,35 @@ class Attention(Case):
         return 2 * batch * (heads + key_heads) * length * head_size * self.element_size()
 
     def make_inputs(self) -> Inputs:
-        batch, heads, key_heads, length, head_size, _ = self.shape
-        return tuple(
-            self.random(batch, count, length, head_size).transpose(1, 2)
-            for count in (heads, key_heads, key_heads)
-        )
+        counts = (self.shape.heads, self.shape.key_heads, self.shape.key_heads)
+        return tuple(map(self.random_heads, counts))
 
-    def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
+    def random_heads(self, count: int) -> torch.Tensor:
+        batch, _, _, length, head_size, _ = self.shape
+        if self.against_flash:
+            return self.random(batch, length, count, head_size)
+        return self.random(batch, count, length, head_size).transpose(1, 2)
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of the kops call."""
+        return {"causal": self.shape.causal}
+
+    def run_kops(self, *inputs: torch.Tensor) -> Result:
         # torch takes no output here: it allocates one, laid out like q, in every call.
         q, k, v = inputs
-        return kops.attention(q, k, v, causal=self.shape.causal, out=torch.empty_like(q))
+        return kops.attention(q, k, v, **self.options(), out=torch.empty_like(q))
 
     def peers(self) -> list[Contender]:
         if self.device == "cpu":
-            return [Contender("torch", self._sdpa)]
-        only_cudnn = partial(sdpa_kernel, SDPBackend.CUDNN_ATTENTION)
-        only_flash = partial(sdpa_kernel, SDPBackend.FLASH_ATTENTION)
+            return [Contender("torch", self.sdpa)]
+        if self.against_flash:
+            return [Contender("FA2", self.sdpa, ONLY_FLASH)]
         return [
-            Contender("cuDNN", self._sdpa, only_cudnn),
-            Contender("FA2", self._sdpa, only_flash, optional=True),
+            Contender("cuDNN", self.sdpa, ONLY_CUDNN),
+            Contender("FA2", self.sdpa, ONLY_FLASH, optional=True),
         ]
 
-    def _sdpa(self, *inputs: torch.Tensor) -> torch.Tensor:
+    def sdpa(self, *inputs: torch.Tensor) -> torch.Tensor:
         q, k, v = heads_first(inputs)
         grouped = self.shape.key_heads != self.shape.heads
         out = scaled_dot_product_attention(q, k, v, is_causal=self.shape.causal, enable_gqa=grouped)
@@ -97,7 +111,11 @@ class Attention(Case):
         bias = torch.zeros(len(heads), len(queries), len(keys), device=self.device).double()
         return bias.masked_fill(keys > queries[:, None], -math.inf) if self.shape.causal else bias
 
-    def expected(self, inputs: Inputs) -> Expected:
+    def capped(self, scores: torch.Tensor) -> torch.Tensor:
+        """The scaled products, as they are before `score_bias` is added."""
+        return scores
+
+    def expected(self, inputs: Inputs) -> Expected | ExpectedParts:
         shape = self.shape
         pairs = sample_indices(shape.batch * shape.heads, 8, self.device)
         batches, heads = pairs // shape.heads, pairs % shape.heads
@@ -107,11 +125,21 @@ class Attention(Case):
 
         q = inputs[0][index].double()
         k, v = (tensor[batches, :, key_heads].double() for tensor in inputs[1:])
-        scores = q @ k.mT / math.sqrt(shape.head_size) + self.score_bias(heads, queries)
-        weights = scores.softmax(-1)
-        summed = weights @ v.abs()
-        # Both the weights and the result may be rounded to the inputs' type.
-        return Expected(index, weights @ v, rounded=2 * summed, summed=summed, terms=shape.length)
+        scores = self.capped(scaled_products(q, k)) + self.score_bias(heads, queries)
+        return weighted_values(index, scores, v)
+
+
+def scaled_products(q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+    return q @ k.mT / math.sqrt(q.shape[-1])
+
+
+def weighted_values(
+    index: tuple[torch.Tensor, ...], scores: torch.Tensor, v: torch.Tensor
+) -> Expected:
+    weights = scores.softmax(-1)
+    summed = weights @ v.abs()
+    # Both the weights and the result may be rounded to the inputs' type.
+    return Expected(index, weights @ v, rounded=2 * summed, summed=summed, terms=v.shape[-2])
 
 
 def heads_first(inputs: Inputs) -> Inputs:

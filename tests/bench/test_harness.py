@@ -13,16 +13,17 @@ from functools import partial
 import pytest
 import torch
 from bench import peaks, suites
+from bench.accuracy import tensors_of
 from bench.case import Contender
 from bench.measure import Settings, measure
 from bench.report import SuiteReport
 from bench.suites.add import Add
 from bench.suites.matmul import Matmul
-from bench.worker import Worker
+from bench.worker import Worker, rehearse
 
 import kops
 
-SETTINGS = Settings(tune=False, all_peers=False, candidates=False, generic=False)
+SETTINGS = Settings(quick=True)
 SOUND = Add("cpu", torch.float32, 1000)
 
 
@@ -45,11 +46,14 @@ def bench(*arguments):
 
 
 def test_every_suite_runs_and_is_right(tmp_path):
-    done = bench("--generic", "--json", tmp_path / "results.json")
+    done = bench("--quick", "--untuned", "--generic", "--json", tmp_path / "results.json")
     assert done.returncode == 0, done.stdout + done.stderr
     results = json.loads((tmp_path / "results.json").read_text())["suites"]
     assert list(results) == suites.names()
+    for case in results.pop("memory")["cases"]:
+        assert case["extra_bytes"] > 0
     for suite in results.values():
+        assert suite["worst_untuned_slowdown"] > 0
         assert 0 < suite["minimum"] <= suite["geometric_mean"]
         for case in suite["cases"]:
             assert case["kernel"] in [candidate["name"] for candidate in case["candidates"]]
@@ -69,8 +73,19 @@ def test_one_bad_element_is_noticed(suite, error):
     inputs = case.make_inputs()
     expected, result = case.expected(inputs), case.run_kops(*inputs)
     assert expected.mismatch(result) is None
-    result[(-1,) * result.ndim] += error * result.abs().max()
-    assert expected.mismatch(result) is not None
+    for tensor in tensors_of(result):
+        right = tensor.clone()
+        tensor[(-1,) * tensor.ndim] += error * tensor.abs().max()
+        assert expected.mismatch(result) is not None
+        tensor.copy_(right)
+
+
+def test_rehearsed_workers_then_measure():
+    cases = [SOUND, HasFaultyPeer("cpu", torch.float32, 1000, partial(int, "x"))]
+    with closing(Worker(SETTINGS, timeout=300)) as a, closing(Worker(SETTINGS, timeout=300)) as b:
+        rehearse(dict(zip(cases, (a, b), strict=True)))
+        assert a.measure(cases[1]).failures()
+        assert not b.measure(cases[0]).failures()
 
 
 def test_a_wrong_result_fails_and_is_left_out_of_the_mean():

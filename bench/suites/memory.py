@@ -1,0 +1,39 @@
+"""The memory that attention needs beyond its inputs, as one sequence grows."""
+
+from dataclasses import dataclass
+
+import torch
+
+from bench.case import Case, Contender
+from bench.suites.attention import Attention, Shape
+from bench.suites.backward import Backward
+
+DTYPE = torch.float16
+LENGTHS = {"cuda": [4096, 8192, 16384, 32768, 65536, 131072], "cpu": [128, 256]}
+
+
+@dataclass(frozen=True)
+class ForwardMemory(Attention):
+    def name(self) -> str:
+        return f"forward {super().name()}"
+
+    def peers(self) -> list[Contender]:
+        return []
+
+
+@dataclass(frozen=True)
+class BackwardMemory(Backward):
+    def name(self) -> str:
+        return f"backward {super().name()}"
+
+    def peers(self) -> list[Contender]:
+        return []
+
+
+def cases(device: str, dtype: torch.dtype) -> list[Case]:
+    # One head, because checking a head takes an f64 pass over all of its scores.
+    return [
+        kind(device, dtype, Shape(1, 1, 1, length, 128, causal=True), tokens=length)
+        for kind in (ForwardMemory, BackwardMemory)
+        for length in LENGTHS[device]
+    ]
