@@ -3,6 +3,8 @@
 //   S = K Q', dP = V dO'   ->   P, dS   ->   dV += P dO, dK += dS Q   ->   dQ += dS' K
 #pragma once
 
+#include <bit>
+
 #include "cuda/attention/sm80_backward_plan.cuh"
 #include "cuda/attention/sm80_backward_scores.cuh"
 #include "cuda/attention/sm80_backward_tiles.cuh"
@@ -27,11 +29,14 @@ __device__ __forceinline__ void wait_for_turn(const int* count, int turn) {
   } while (__any_sync(kAllLanes, seen < turn));
 }
 
+/// By a whole warp, whose earlier additions the next in turn will see.
 __device__ __forceinline__ void end_turn(int* count) {
-  __threadfence();
   __syncwarp();
-  if (lane_index() == 0) atomicAdd(count, 1);
-  __syncwarp();
+  asm volatile(
+      "{ .reg .pred leader; setp.eq.s32 leader, %1, 0;\n"
+      "@leader red.release.gpu.global.add.s32 [%0], 1; }" ::"l"(count),
+      "r"(lane_index())
+      : "memory");
 }
 
 template <class T, Tiling kTiling>
@@ -52,6 +57,7 @@ class KeyBlock {
 
  private:
   static constexpr int kThreads = kTiling.threads();
+  static_assert(std::has_single_bit(unsigned{kThreads}));
   static constexpr int kKeys = kTiling.keys;
   static constexpr int kQueries = kTiling.queries;
   static constexpr int kChannels = kTiling.channels;
@@ -88,7 +94,11 @@ class KeyBlock {
         query_start_(static_cast<int>(queries.start)),
         key_start_(static_cast<int>(keys.start)) {}
 
-  __device__ static int thread() { return static_cast<int>(threadIdx.x); }
+  /// Values are anchored where what follows from them would spill if kept between visits.
+  __device__ static int anchored_thread() {
+    return ptx::anchored(static_cast<int>(threadIdx.x)) & (kThreads - 1);
+  }
+
   __device__ static int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
   __device__ static int warp_key() { return warp() / kTiling.sharers * kTiling.warp_keys; }
   __device__ static int sharer() { return warp() % kTiling.sharers; }
@@ -99,23 +109,25 @@ class KeyBlock {
   [[nodiscard]] __device__ auto& shared_p() const { return shared_.exchanged[1]; }
 
   [[nodiscard]] __device__ std::int64_t row_index(int head, int query) const {
-    return args_.rows.dq.index(sequence_, head, query_start_ + query);
+    return args_.rows.dq.index(ptx::anchored(sequence_), head, query_start_ + query);
   }
 
   /// From the last queries back, and over the heads within each tile. Under a causal mask all the
   /// blocks of a head then keep in step, so they share L2 and seldom wait for a turn.
+  [[nodiscard]] __device__ Visit after(Visit visit) const {
+    const int first_head = ptx::anchored(kv_head_) * args_.group_heads;
+    if (visit.head + 1 < first_head + args_.group_heads) return {visit.first_query, visit.head + 1};
+    return {visit.first_query - kQueries, first_head};
+  }
+
   __device__ __forceinline__ void sweep(Interval queries) {
-    const int first_head = kv_head_ * args_.group_heads;
-    Visit visit{(queries.end - 1) / kQueries * kQueries, first_head};
+    Visit visit{(queries.end - 1) / kQueries * kQueries, kv_head_ * args_.group_heads};
     start_loading_keys();
     start_loading_queries(visit, 0);
 
     int stage = 0;
     for (bool more = true; more;) {
-      Visit next{visit.first_query, visit.head + 1};
-      if (next.head == first_head + args_.group_heads) {
-        next = {visit.first_query - kQueries, first_head};
-      }
+      const Visit next = after(visit);
       more = next.first_query + kQueries > queries.begin;
       const bool two_stages = args_.stages == 2;
 
@@ -142,30 +154,34 @@ class KeyBlock {
   }
 
   template <class Tile>
-  __device__ __forceinline__ void start_loading(Tile& tile, const Strided<4>& tensor, int first_row,
-                                                int head, int rows, std::int64_t channels) const {
-    const T* origin = tensor.typed_at<T>(sequence_, first_row, head);
-    start_copying_rows<kThreads>(tile, thread(), rows, static_cast<int>(channels),
+  __device__ __forceinline__ void start_loading(Tile& tile, int thread, const Strided<4>& tensor,
+                                                int first_row, int head, int rows,
+                                                std::int64_t channels) const {
+    const T* origin = tensor.typed_at<T>(ptx::anchored(sequence_), first_row, head);
+    start_copying_rows<kThreads>(tile, thread, rows, static_cast<int>(channels),
                                  [&](int row) { return origin + row * tensor.stride[1]; });
   }
 
   __device__ __forceinline__ void start_loading_keys() const {
     const int first = key_start_ + first_key_;
     const int rows = visible_.k_length - first_key_;
-    start_loading(shared_.k, forward().k, first, kv_head_, rows, forward().head_size);
-    start_loading(shared_.v, forward().v, first, kv_head_, rows, forward().value_size);
+    const int thread = anchored_thread();
+    start_loading(shared_.k, thread, forward().k, first, kv_head_, rows, forward().head_size);
+    start_loading(shared_.v, thread, forward().v, first, kv_head_, rows, forward().value_size);
   }
 
   __device__ __forceinline__ void start_loading_queries(Visit visit, int stage) const {
     const int first = query_start_ + visit.first_query;
     const int rows = visible_.q_length - visit.first_query;
     auto& tiles = shared_.stages[stage];
-    start_loading(tiles.q, forward().q, first, visit.head, rows, forward().head_size);
-    start_loading(tiles.dout, args_.problem.dout, first, visit.head, rows, forward().value_size);
-    if (thread() < kQueries) {
-      start_copying(shared_.statistics[stage][thread()],
-                    args_.rows.statistics + row_index(visit.head, visit.first_query + thread()),
-                    thread() < rows);
+    const int thread = anchored_thread();
+    start_loading(tiles.q, thread, forward().q, first, visit.head, rows, forward().head_size);
+    start_loading(tiles.dout, thread, args_.problem.dout, first, visit.head, rows,
+                  forward().value_size);
+    if (thread < kQueries) {
+      start_copying(shared_.statistics[stage][thread],
+                    args_.rows.statistics + row_index(visit.head, visit.first_query + thread),
+                    thread < rows);
     }
     ptx::commit_copies();
   }
@@ -178,7 +194,7 @@ class KeyBlock {
     clear(ds);
     multiply_rows(p, shared_.k, warp_key(), tiles.q, row);
     multiply_rows(ds, shared_.v, warp_key(), tiles.dout, row);
-    weigh(p, ds, visit.head, {visit.first_query + row, first_key_ + warp_key()},
+    weigh(p, ds, visit.head, {visit.first_query + row, ptx::anchored(first_key_) + warp_key()},
           &shared_.statistics[stage][row + lane_column()]);
 
     store_rounded(shared_ds(), warp_key(), row / 16, ds);
@@ -211,7 +227,10 @@ class KeyBlock {
         terms.add_terms(p[t], place(t));
       }
       p[t].for_each([&](float& value, int, int column) {
-        value = probability(fmaf(value, to_log2, -statistics[column].lse_log2));
+        float lse = statistics[column].lse_log2;
+        // A row biased by the lowest float overflows to -inf, which with a masked score gives NaN.
+        if constexpr (kTiling.scored) lse = fmaxf(lse, std::numeric_limits<float>::lowest());
+        value = probability(fmaf(value, to_log2, -lse));
       });
     }
     if (!visible_.shows_all({corner.query, corner.query + kRoundQueries},
@@ -255,8 +274,9 @@ class KeyBlock {
   }
 
   __device__ __forceinline__ void add_query_gradients(Visit visit) const {
-    const int first_row = warp() / kDqSharers * kDqTiles * kWarpRows;
-    const int piece = warp() % kDqSharers;
+    const int warp = anchored_thread() / kWarpSize;
+    const int first_row = warp / kDqSharers * kDqTiles * kWarpRows;
+    const int piece = warp % kDqSharers;
     const int first_step = piece * (kDqChannels / 16);
     const int rows = visible_.q_length - visit.first_query - first_row;
     if (rows <= 0) return;
@@ -274,19 +294,30 @@ class KeyBlock {
     const bool ordered = args_.turns != nullptr;
     int* turns = ordered ? args_.turns + first_index * kRowTurns + piece : nullptr;
     if (ordered) wait_for_turn(turns, earlier_key_tiles(visit));
+    const int channels = static_cast<int>(forward().head_size) - 16 * first_step;
+    if (rows >= kDqTiles * kWarpRows && channels >= kDqChannels) {
+      // Constant bounds take the branches from between the additions.
+      add_to_sums(dq, first_index, first_step, kDqTiles * kWarpRows, kDqChannels);
+    } else {
+      add_to_sums(dq, first_index, first_step, rows, channels);
+    }
+    if (ordered) end_turn(turns);
+  }
+
+  /// Adds the corner [rows, channels] of `dq` to the workspace.
+  __device__ __forceinline__ void add_to_sums(const Accumulator<kDqChannels> (&dq)[kDqTiles],
+                                              std::int64_t first_index, int first_step, int rows,
+                                              int channels) const {
 #pragma unroll
     for (int step = 0; step < kDqChannels / 16; ++step) {
-      const bool real = 16 * (first_step + step) < static_cast<int>(forward().head_size);
       // A thread's rows are 8 apart, so they keep their chunks at the same position.
       float4* sums = args_.rows.dq.chunk(first_index + row_in_warp(0), first_step + step);
 #pragma unroll
       for (int i = 0; i < 2 * kDqTiles; ++i) {
-        if (real && row_in_warp(0) + 8 * i < rows) {
-          add_atomically(sums + 8 * i * RowSums::kRowChunks, chunk_of(dq[i / 2], i % 2, step));
-        }
+        if (16 * step >= channels || row_in_warp(0) + 8 * i >= rows) continue;
+        add_atomically(sums + 8 * i * RowSums::kRowChunks, chunk_of(dq[i / 2], i % 2, step));
       }
     }
-    if (ordered) end_turn(turns);
   }
 
   /// How many key tiles before this one make the same visit.

@@ -30,8 +30,8 @@ __device__ __forceinline__ void load_transposed_lefts(std::uint32_t (&left)[kTil
   const int lane = lane_index();
 #pragma unroll
   for (int t = 0; t < kTiles; ++t) {
-    ptx::load_matrices<true>(left[t], &tile.chunk(16 * step + lane / 16 * 8 + lane % 8,
-                                                  first_row / 8 + 2 * t + lane / 8 % 2));
+    ptx::load_matrices<true>(left[t], chunk_after(tile, lane / 16 * 8 + lane % 8, lane / 8 % 2,
+                                                  16 * step, first_row / 8 + 2 * t));
   }
 }
 
@@ -72,9 +72,9 @@ __device__ __forceinline__ void store_rounded(SharedTile<T, kTileRows, kTileColu
     round_lefts<T>(pairs, source, step);
 #pragma unroll
     for (int i = 0; i < 4 * kTiles; ++i) {
-      uint4& chunk = tile.chunk(first_row + kWarpRows * (i / 4) + row_in_warp(i % 2),
+      void* chunk = chunk_after(tile, row_in_warp(0), 0, first_row + 16 * (i / 4) + 8 * (i % 2),
                                 2 * (first_step + step) + i / 2 % 2);
-      reinterpret_cast<std::uint32_t*>(&chunk)[lane_index() % kQuadLanes] = pairs[i / 4][i % 4];
+      static_cast<std::uint32_t*>(chunk)[lane_index() % kQuadLanes] = pairs[i / 4][i % 4];
     }
   }
 }

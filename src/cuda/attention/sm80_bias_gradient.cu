@@ -100,6 +100,8 @@ class BiasTile {
   __device__ __forceinline__ void load_pieces(const Place& place, const Visibility& visible,
                                               int channel) const {
     const AttentionProblem& forward = problem_.forward;
+    // Anchored, or twenty addresses would be kept in registers between tiles.
+    const int own_thread = ptx::anchored(thread()) & (kThreads - 1);
     const auto start = [&](auto& tile, const Strided<4>& tensor, bool of_keys, std::int64_t size) {
       const int group_heads = static_cast<int>(forward.heads) / static_cast<int>(forward.kv_heads);
       const T* origin =
@@ -107,7 +109,7 @@ class BiasTile {
                              of_keys ? place.head / group_heads : place.head);
       const int rows = of_keys ? visible.k_length - place.key : visible.q_length - place.query;
       start_copying_rows<kThreads>(
-          tile, thread(), rows, static_cast<int>(size) - channel,
+          tile, own_thread, rows, static_cast<int>(size) - channel,
           [&](int row) { return origin + row * tensor.stride[1] + channel; });
     };
     __syncthreads();  // the last pieces, or the last sums, may still be in use
@@ -153,7 +155,7 @@ class BiasTile {
 
     const ScoreTerms<T> terms{forward, place.sequence, place.head, visible.q_length,
                               visible.k_length};
-    const ScoreTile<false> tile{place.query + warp_row(), place.key};
+    const ScoreTile<false> tile{ptx::anchored(place.query) + warp_row(), ptx::anchored(place.key)};
     terms.scale_and_cap(scores[0]);
     terms.add_terms(scores[0], tile);
     terms.drop(dp[0], tile, static_cast<float>(forward.dropout.survivor_scale));
