@@ -50,8 +50,7 @@ class KeyBlock {
   __device__ __forceinline__ void run() {
     clear(dk_);
     clear(dv_);
-    const Interval queries = visible_.queries_seeing({first_key_, first_key_ + kKeys});
-    if (queries.size() > 0) sweep(queries);
+    if (queries().size() > 0) sweep();
     write_key_gradients();
   }
 
@@ -91,15 +90,14 @@ class KeyBlock {
         sequence_(sequence),
         kv_head_(kv_head),
         first_key_(key_tile * kKeys),
-        query_start_(static_cast<int>(queries.start)),
-        key_start_(static_cast<int>(keys.start)) {}
+        query_start_(static_cast<int>(queries.start)) {}
 
   /// Values are anchored where what follows from them would spill if kept between visits.
   __device__ static int anchored_thread() {
     return ptx::anchored(static_cast<int>(threadIdx.x)) & (kThreads - 1);
   }
 
-  __device__ static int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
+  __device__ static int warp() { return anchored_thread() / kWarpSize; }
   __device__ static int warp_key() { return warp() / kTiling.sharers * kTiling.warp_keys; }
   __device__ static int sharer() { return warp() % kTiling.sharers; }
   __device__ static int first_channel_step() { return sharer() * (kWarpChannels / 16); }
@@ -107,6 +105,17 @@ class KeyBlock {
   [[nodiscard]] __device__ const AttentionProblem& forward() const { return args_.problem.forward; }
   [[nodiscard]] __device__ auto& shared_ds() const { return shared_.exchanged[0]; }
   [[nodiscard]] __device__ auto& shared_p() const { return shared_.exchanged[1]; }
+
+  /// From the entry's start. Read again, since no register is left to hold it through the sweep.
+  [[nodiscard]] __device__ int first_key_row() const {
+    return static_cast<int>(forward().keys[ptx::anchored(sequence_)].start) + first_key_;
+  }
+
+  /// Those that see any of the block's keys.
+  [[nodiscard]] __device__ Interval queries() const {
+    const int first = ptx::anchored(first_key_);
+    return visible_.queries_seeing({first, first + kKeys});
+  }
 
   [[nodiscard]] __device__ std::int64_t row_index(int head, int query) const {
     return args_.rows.dq.index(ptx::anchored(sequence_), head, query_start_ + query);
@@ -120,20 +129,21 @@ class KeyBlock {
     return {visit.first_query - kQueries, first_head};
   }
 
-  __device__ __forceinline__ void sweep(Interval queries) {
-    Visit visit{(queries.end - 1) / kQueries * kQueries, kv_head_ * args_.group_heads};
+  __device__ __forceinline__ void sweep() {
+    Visit visit{(queries().end - 1) / kQueries * kQueries, kv_head_ * args_.group_heads};
     start_loading_keys();
     start_loading_queries(visit, 0);
 
-    int stage = 0;
-    for (bool more = true; more;) {
+    const bool two_stages = args_.stages == 2;
+    const auto wanted = [&](Visit some) { return some.first_query + kQueries > queries().begin; };
+    const auto start_loading_next = [&](int stage) {
       const Visit next = after(visit);
-      more = next.first_query + kQueries > queries.begin;
-      const bool two_stages = args_.stages == 2;
-
+      if (wanted(next)) start_loading_queries(next, stage);
+    };
+    for (int stage = 0; wanted(visit); visit = after(visit), stage ^= args_.stages - 1) {
       ptx::wait_for_copies<0>();
       __syncthreads();  // this visit's rows are in, and every warp has finished the last
-      if (more && two_stages) start_loading_queries(next, stage ^ 1);
+      if (two_stages) start_loading_next(stage ^ 1);
 #pragma unroll 1
       for (int round = 0; round < kWarpQueries; round += kRoundQueries) {
         differentiate(visit, stage, sharer() * kWarpQueries + round);
@@ -145,11 +155,8 @@ class KeyBlock {
         if (!two_stages) __syncthreads();
       }
       // dQ needs neither Q nor dO, so it hides the refill of a single stage.
-      if (more && !two_stages) start_loading_queries(next, 0);
+      if (!two_stages) start_loading_next(0);
       add_query_gradients(visit);
-
-      visit = next;
-      stage ^= args_.stages - 1;
     }
   }
 
@@ -163,7 +170,7 @@ class KeyBlock {
   }
 
   __device__ __forceinline__ void start_loading_keys() const {
-    const int first = key_start_ + first_key_;
+    const int first = first_key_row();
     const int rows = visible_.k_length - first_key_;
     const int thread = anchored_thread();
     start_loading(shared_.k, thread, forward().k, first, kv_head_, rows, forward().head_size);
@@ -194,7 +201,7 @@ class KeyBlock {
     clear(ds);
     multiply_rows(p, shared_.k, warp_key(), tiles.q, row);
     multiply_rows(ds, shared_.v, warp_key(), tiles.dout, row);
-    weigh(p, ds, visit.head, {visit.first_query + row, ptx::anchored(first_key_) + warp_key()},
+    weigh(p, ds, visit.head, {visit.first_query + row, first_key_ + warp_key()},
           &shared_.statistics[stage][row + lane_column()]);
 
     store_rounded(shared_ds(), warp_key(), row / 16, ds);
@@ -274,9 +281,8 @@ class KeyBlock {
   }
 
   __device__ __forceinline__ void add_query_gradients(Visit visit) const {
-    const int warp = anchored_thread() / kWarpSize;
-    const int first_row = warp / kDqSharers * kDqTiles * kWarpRows;
-    const int piece = warp % kDqSharers;
+    const int first_row = warp() / kDqSharers * kDqTiles * kWarpRows;
+    const int piece = warp() % kDqSharers;
     const int first_step = piece * (kDqChannels / 16);
     const int rows = visible_.q_length - visit.first_query - first_row;
     if (rows <= 0) return;
@@ -323,7 +329,7 @@ class KeyBlock {
   /// How many key tiles before this one make the same visit.
   [[nodiscard]] __device__ int earlier_key_tiles(Visit visit) const {
     const Interval keys = visible_.keys_seen_by({visit.first_query, visit.first_query + kQueries});
-    return first_key_ / kKeys - keys.begin / kKeys;
+    return (first_key_ + kKeys - 1 - keys.begin) / kKeys;
   }
 
   /// Through the tiles of K and V, so that rows leave in 16-byte pieces.
@@ -342,10 +348,10 @@ class KeyBlock {
     store_rounded(shared_.v, warp_key(), first_channel_step(), dv_);
     __syncthreads();
 
+    const int first_row = first_key_row();
     const auto write = [&](const Strided<4>& gradient, std::int64_t channels, auto& tile) {
-      write_rows<kThreads>(gradient.typed_at<T>(sequence_, key_start_ + first_key_, kv_head_),
-                           gradient.stride[1], visible_.k_length - first_key_,
-                           static_cast<int>(channels), tile);
+      write_rows<kThreads>(gradient.typed_at<T>(sequence_, first_row, kv_head_), gradient.stride[1],
+                           visible_.k_length - first_key_, static_cast<int>(channels), tile);
     };
     write(args_.problem.dk, forward().head_size, shared_.k);
     write(args_.problem.dv, forward().value_size, shared_.v);
@@ -355,7 +361,7 @@ class KeyBlock {
   const Arguments& args_;
   Visibility visible_;
   int sequence_, kv_head_, first_key_;
-  int query_start_, key_start_;
+  int query_start_;
   Accumulator<kWarpChannels> dk_[kKeyTiles], dv_[kKeyTiles];
 };
 
