@@ -7,13 +7,21 @@ add_compile_options(-Wno-missing-field-initializers)
 # Tensors and the f64 references, where the time of a run goes.
 add_library(kops_test_support STATIC
   calls/add.cpp
+  calls/append.cpp
   calls/attention.cpp
+  calls/attention_backward.cpp
+  calls/attention_gradients.cpp
   calls/attention_reference.cpp
+  calls/attention_scores.cpp
+  calls/dropout.cpp
   calls/logits.cpp
   calls/matmul.cpp
+  calls/merge.cpp
+  calls/random_attention.cpp
   calls/samples.cpp
   calls/sequences.cpp
   calls/softmax.cpp
+  calls/tokens.cpp
   support/accuracy.cpp
   support/array.cpp
   support/buffer.cpp
@@ -35,13 +43,19 @@ endif()
 add_executable(kops_tests
   abi_test.cpp
   add_test.cpp
+  append_test.cpp
+  attention_backward_sequences_test.cpp
+  attention_backward_test.cpp
   attention_sequences_test.cpp
   attention_test.cpp
   bad_arguments_test.cpp
+  bad_attention_backward_test.cpp
   bad_attention_test.cpp
   bad_tensors_test.cpp
   cache_test.cpp
   concurrency_test.cpp
+  decode_test.cpp
+  dropout_test.cpp
   environment_test.cpp
   exec_test.cpp
   graph_test.cpp
@@ -50,8 +64,11 @@ add_executable(kops_tests
   limits_test.cpp
   loading_test.cpp
   matmul_test.cpp
+  merge_test.cpp
+  schedule_test.cpp
   softmax_test.cpp
   tuner_test.cpp
+  unchecked_indices_test.cpp
   support/cache_fixture.cpp
   support/child_process.cpp
   support/fixture.cpp
@@ -59,6 +76,9 @@ add_executable(kops_tests
   support/refusal_fixture.cpp)
 set_source_files_properties(header_in_c.c PROPERTIES
   COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
+# The one test that looks inside the library.
+set_source_files_properties(schedule_test.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)
 target_link_libraries(kops_tests PRIVATE kops_test_support GTest::gtest ${CMAKE_DL_LIBS})

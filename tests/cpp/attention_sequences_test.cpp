@@ -1,5 +1,5 @@
 // Attention over padded, packed and paged sequences. Every unused row of q, k and v holds NaN.
-#include "calls/attention.hpp"
+#include "calls/random_attention.hpp"
 #include "support/fixture.hpp"
 
 namespace kops_test {
@@ -178,7 +178,7 @@ TEST_P(RaggedAttention, GarbagePastTheEndChangesNoBit) {
     spec.unused_value = 0;
     const Call with_zeros = prepare(device(), spec);
     check_every_candidate(with_nan);
-    for (const std::string& name : with_nan.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& name : candidates_to_force(with_nan)) {
       const kops_exec exec = make_exec(KOPS_TUNE_OFF, name.c_str());
       EXPECT_TRUE(with_nan.output_bits(exec) == with_zeros.output_bits(exec))
           << name << " " << with_nan.label;
@@ -251,70 +251,24 @@ TEST_P(RaggedAttention, BloomPrefillHuge) {
          .fast = true});
 }
 
-Sequences random_sequences(Random& random, std::int64_t count, bool may_be_paged) {
-  const std::int64_t rows = random.between(1, random.pick({10, 150, 400}));
-  const Shape lens = ragged_lengths(count, rows, random.bits());
-  switch (random.between(0, may_be_paged ? 5 : 4)) {
-    case 0: return batched(count, rows);
-    case 1: return right_padded(rows, lens);
-    case 2: return left_padded(rows, lens);
-    case 3: return packed(lens, random.between(0, 2));
-    case 4: return scattered(lens);
-    default: return paged(random.between(1, 40), lens);
-  }
-}
-
-/// Only the options that the fast kernels take.
-AttentionSpec random_spec(Random& random) {
-  const std::int64_t count = random.between(1, 3);
-  AttentionSpec spec{.type = random.pick(kHalfTypes),
-                     .queries = random_sequences(random, count, false),
-                     .seed = random.bits()};
-  if (random.one_in(2)) spec.keys = random_sequences(random, count, false);
-  spec.kv_heads = random.between(1, 2);
-  spec.heads = *spec.kv_heads * random.between(1, 2);
-  spec.head_size = random.pick({32, 64, 64, 96, 128, 256});
-  spec.causal = random.one_in(2);
-  if (random.one_in(3)) spec.window_left = random.between(0, 200);
-  if (random.one_in(3) && !spec.causal) spec.window_right = random.between(0, 200);
-  if (random.one_in(4)) spec.q_position = random.between(-100, 200);
-  if (random.one_in(3)) spec.alibi_slopes = Operand{{spec.heads}};
-  if (random.one_in(4)) spec.sinks = Operand{{spec.heads}};
-  spec.lse = !random.one_in(4);
-  spec.index_type = random.pick({Type::i32, Type::i64});
-  for (Layout* layout : {&spec.q_layout, &spec.k_layout, &spec.v_layout, &spec.out_layout}) {
-    *layout = random.pick({Layout{}, kHeadsFirst, Layout{.padding = 8}, Layout{.offset = 8}});
-  }
-  return spec;
-}
-
 TEST_P(RaggedAttention, RandomCombinationsForFastKernels) {
   for (int seed = 0; seed < 100; ++seed) {
     Random random(seed);
-    check(random_spec(random));
+    check(random_fast_attention(random));
+  }
+}
+
+TEST_P(RaggedAttention, RandomCombinationsOfEveryOption) {
+  for (int seed = 0; seed < 80; ++seed) {
+    Random random(seed, 2);
+    check(random_tensor_core_attention(random, Paging::allowed));
   }
 }
 
 TEST_P(RaggedAttention, RandomCombinationsOfEverything) {
   for (int seed = 0; seed < 80; ++seed) {
     Random random(seed, 1);
-    AttentionSpec spec = random_spec(random);
-    spec.type = random.pick(kFloatTypes);
-    spec.keys = random_sequences(random, spec.queries.count, true);
-    spec.head_size = random.between(1, 40);
-    if (random.one_in(2)) spec.value_size = random.between(1, 40);
-    if (random.one_in(3)) spec.scale = random.uniform(-0.5, 0.5);
-    if (random.one_in(3)) spec.softcap = random.uniform(1, 20);
-    const auto extent = [](const Sequences& side) {
-      return side.form == Sequences::kBatched ? side.rows
-                                              : std::max<std::int64_t>(side.longest(), 1);
-    };
-    const Shape scores{extent(spec.queries), extent(*spec.keys)};
-    if (random.one_in(3)) spec.bias = Operand{{spec.heads, scores[0], scores[1]}};
-    if (random.one_in(3)) spec.mask = Operand{scores};
-    spec.k_layout = random.pick(kOutputLayouts);
-    spec.out_layout = random.pick(kOutputLayouts);
-    check(spec);
+    check(random_attention(random, Paging::allowed));
   }
 }
 

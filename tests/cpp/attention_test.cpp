@@ -42,7 +42,7 @@ TEST_P(Attention, ManyKeyBlocks) {
 
 TEST_P(Attention, EveryTypeAndHeadSize) {
   for (const Type type : kFloatTypes) {
-    for (const int head_size : {8, 16, 32, 64, 80, 96, 128, 160, 256}) {
+    for (const int head_size : {8, 16, 32, 64, 80, 96, 128, 160, 192, 256}) {
       check({.type = type,
              .queries = batched(2, 70),
              .keys = batched(2, 200),
@@ -222,6 +222,37 @@ TEST_P(Attention, BiasAndMaskBroadcast) {
       spec.mask = Operand{shape, Type::u8, {.step = 2}};
       check(spec);
     }
+  }
+}
+
+TEST_P(Attention, BiasAndMaskOverSeveralTiles) {
+  for (const auto& [queries, keys] : {std::pair{256, 384}, {197, 333}}) {
+    int variant = 0;
+    for (const Shape& shape :
+         {Shape{2, 2, queries, keys}, Shape{1, 2, queries, keys}, Shape{2, 1, queries, keys},
+          Shape{2, 2, 1, keys}, Shape{2, 2, queries, 1}}) {
+      AttentionSpec spec{.type = kHalfTypes[variant % 2],
+                         .queries = batched(2, queries),
+                         .keys = batched(2, keys),
+                         .kv_heads = 1,
+                         .head_size = std::array{128, 64, 256, 96, 64}[variant++],
+                         .bias = Operand{shape}};
+      check(spec);
+      spec.bias.reset();
+      spec.mask = Operand{shape};
+      check(spec);
+      spec.causal = true;
+      spec.bias = Operand{shape, Type::f32};
+      check(spec);
+    }
+  }
+  const Operand sliced{.shape = {200, 256}, .layout = {.offset = 1}};
+  check({.queries = batched(1, 200), .keys = batched(1, 256), .bias = sliced, .mask = sliced});
+}
+
+TEST_P(Attention, EveryMultipleOfEightStaysOnTensorCores) {
+  for (int head_size = 8; head_size <= 256; head_size += 8) {
+    check({.queries = batched(1, 70), .heads = 1, .head_size = head_size});
   }
 }
 

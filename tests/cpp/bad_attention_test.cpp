@@ -88,7 +88,12 @@ TEST_P(BadAttention, Options) {
                  {"[4]", "[2]"});
   expect_invalid(attend({}, {.sinks = tensor({2, 4})}), "kops_attention: sinks", {"[4]", "[2, 4]"});
   expect_invalid(attend({}, {.dropout = 1.5}), "kops_attention: dropout", {"less than 1", "1.5"});
-  expect_unsupported(attend({}, {.dropout = 0.25}), "kops_attention: dropout", {"0.25"});
+  expect_invalid(attend({}, {.dropout = -0.25}), "kops_attention: dropout",
+                 {"at least 0", "-0.25"});
+  expect_invalid(attend({}, {.dropout = 0.25, .seed_tensor = indices({7})}),
+                 "kops_attention: seed_tensor", {"int64", "int32"});
+  expect_invalid(attend({}, {.dropout = 0.25, .seed_tensor = tensor({2}, i64)}),
+                 "kops_attention: seed_tensor", {"one element", "[2]"});
 }
 
 TEST_P(BadAttention, OverlappingOutputs) {
@@ -143,17 +148,6 @@ TEST_P(BadAttention, UnusedPageSlotsMayHoldAnything) {
   exec_.flags = KOPS_CHECK_INDICES;
   EXPECT_EQ(attend_paged({2, -1, 99999, -1}, {4, 0}), KOPS_OK) << kops_last_error();
   if (on_gpu()) gpu::wait();
-}
-
-class UncheckedIndices : public BadAttention {};
-KOPS_RUN_ON(UncheckedIndices, Device::cuda);
-
-TEST_P(UncheckedIndices, NeverFaultTheGpu) {
-  EXPECT_EQ(attend({}, {.q_lens = indices({1 << 30, -5}), .k_starts = indices({-9, 1 << 30})}),
-            KOPS_OK);
-  EXPECT_EQ(attend_packed({.q_starts = indices({-4, 1 << 30, 3})}), KOPS_OK);
-  EXPECT_EQ(attend_paged({1 << 30, -1, 0, 7}, {8, 1 << 30}), KOPS_OK);
-  EXPECT_NO_THROW(gpu::wait());
 }
 
 }  // namespace

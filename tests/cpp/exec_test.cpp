@@ -26,10 +26,6 @@ class Exec : public RefusalTest {
 };
 KOPS_RUN_ON_EACH_DEVICE(Exec);
 
-std::string kernel_of(const std::string& candidate) {
-  return candidate.substr(0, candidate.find(':'));
-}
-
 TEST_P(Exec, MayBeNull) {
   for (const Call& call : one_call_of_each(device())) {
     call.reset_outputs();
@@ -130,7 +126,7 @@ TEST_P(Exec, UnknownFlagsAndPolicies) {
 
 TEST_P(Exec, ADirtyWorkspaceChangesNoBit) {
   for (const Call& call : calls_with_workspace(device())) {
-    for (const std::string& candidate : call.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& candidate : candidates_to_force(call)) {
       kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
       const std::vector<std::byte> expected = call.output_bits(exec);
       exec.workspace_size = call.dry_run(exec).workspace_size;
@@ -150,7 +146,7 @@ TEST_P(Exec, AWorkspaceThatIsTooSmall) {
   int refusals = 0;
   for (const Call& call : calls_with_workspace(device())) {
     watch_outputs(call);
-    for (const std::string& candidate : call.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& candidate : candidates_to_force(call)) {
       kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
       const std::size_t needed = call.dry_run(exec).workspace_size;
       if (needed == 0) continue;

@@ -52,7 +52,7 @@ TEST_P(Graphs, AReplaySeesNewInputs) {
   std::vector<Call> calls = one_call_of_each(device());
   const std::array later_values{one_call_of_each(device(), 1), one_call_of_each(device(), 2)};
   for (std::size_t i = 0; i < calls.size(); ++i) {
-    for (const std::string& candidate : calls[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& candidate : candidates_to_force(calls[i])) {
       SCOPED_TRACE(candidate);
       const auto replay = capture(calls[i], on_stream(KOPS_TUNE_OFF, candidate.c_str()));
       for (const std::vector<Call>& later : later_values) {
@@ -91,10 +91,10 @@ TEST_P(Graphs, AWorkspaceOutlivesCallsThatNeedMore) {
   const std::vector<Call> large = calls_with_workspace(device(), 8);
   for (std::size_t i = 0; i < small.size(); ++i) {
     std::vector<std::function<void()>> replays;
-    for (const std::string& candidate : small[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& candidate : candidates_to_force(small[i])) {
       replays.push_back(capture(small[i], on_stream(KOPS_TUNE_OFF, candidate.c_str())));
     }
-    for (const std::string& candidate : large[i].dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+    for (const std::string& candidate : candidates_to_force(large[i])) {
       expect_right(large[i], on_stream(KOPS_TUNE_OFF, candidate.c_str()));
     }
     for (const auto& replay : replays) {

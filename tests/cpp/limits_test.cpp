@@ -1,7 +1,9 @@
 // Sizes at which 32-bit offsets and launch grids give out.
 #include "calls/add.hpp"
-#include "calls/attention.hpp"
+#include "calls/append.hpp"
+#include "calls/attention_backward.hpp"
 #include "calls/matmul.hpp"
+#include "calls/merge.hpp"
 #include "calls/softmax.hpp"
 #include "support/fixture.hpp"
 #include "support/gpu.hpp"
@@ -52,6 +54,30 @@ TEST_P(Limits, AttentionWithOffsetsPast32BitsHuge) {
       .queries = batched(1, 5), .bias = scores, .mask = scores, .lse_layout = {.far_axis = -2}});
 }
 
+TEST_P(Limits, AttentionBackwardWithOffsetsPast32BitsHuge) {
+  for (const int axis : {-4, -3, -2}) {
+    const Layout far{.far_axis = axis};
+    check(BackwardSpec{.forward = {.queries = batched(2, 5), .q_layout = far, .out_layout = far},
+                       .dout_layout = far,
+                       .dq_layout = far});
+    check(BackwardSpec{.forward = {.queries = batched(2, 5), .k_layout = far, .v_layout = far},
+                       .dk_layout = far,
+                       .dv_layout = far});
+  }
+  const Layout far{.far_axis = -2};
+  check(BackwardSpec{.forward = {.queries = batched(1, 5),
+                                 .bias = Operand{.shape = {2, 5, 5}, .layout = far},
+                                 .lse_layout = far},
+                     .dbias_layout = far});
+}
+
+TEST_P(Limits, MergeAndAppendWithOffsetsPast32BitsHuge) {
+  const Layout far{.far_axis = -4};
+  check(MergeSpec{.part_layout = far, .out_layout = far});
+  check(AppendSpec{
+      .rows = batched(2, 3), .cache_lens = {5, 30}, .rows_layout = far, .cache_layout = far});
+}
+
 TEST_P(Limits, PagesWithOffsetsPast32BitsHuge) {
   const Layout far{.far_axis = -4};
   check(AttentionSpec{.queries = batched(3, 1),
@@ -93,6 +119,22 @@ TEST_P(Limits, AttentionBeyondTheGridHuge) {
   check(AttentionSpec{.queries = packed(ragged_lengths(70000, 2)), .heads = 1, .head_size = 8});
 }
 
+TEST_P(Limits, AttentionBackwardBeyondTheGridHuge) {
+  check(BackwardSpec{
+      {.queries = batched(70000, 1), .keys = batched(70000, 2), .heads = 1, .head_size = 8}});
+  check(BackwardSpec{
+      {.queries = batched(1, 2), .heads = 70000, .head_size = 8, .sinks = Operand{{70000}}}});
+  check(BackwardSpec{{.queries = packed(ragged_lengths(70000, 2)), .heads = 1, .head_size = 8}});
+}
+
+TEST_P(Limits, MergeAndAppendBeyondTheGridHuge) {
+  check(MergeSpec{.shape = {70000, 1, 1, 8}});
+  check(AppendSpec{.rows = batched(70000, 1),
+                   .cache_lens = ragged_lengths(70000, 1),
+                   .heads = 1,
+                   .head_size = 8});
+}
+
 class GpuLimits : public DeviceTest {};
 KOPS_RUN_ON(GpuLimits, Device::cuda);
 
@@ -130,7 +172,7 @@ TEST_P(GpuLimits, SoftmaxOverMoreThan2To32ElementsHuge) {
 
   tile(memory.get(), size, pattern.inputs[0], period);
   pattern.reset_outputs();
-  for (const std::string& candidate : whole.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+  for (const std::string& candidate : candidates_to_force(whole)) {
     tile(memory.get() + size, size, pattern_out, period);
     whole.start(make_exec(KOPS_TUNE_OFF, candidate.c_str()));
     gpu::wait();

@@ -8,21 +8,9 @@
 namespace kops_test {
 namespace {
 
-/// One more than the longest sequence needs, so that every sequence has an unused page.
-std::int64_t pages_per_sequence(const Sequences& keys) {
-  return (keys.longest() + keys.rows - 1) / keys.rows + 1;
-}
-
-Shape token_shape(const Sequences& sequences, std::int64_t heads, std::int64_t channels) {
-  if (sequences.form == Sequences::kPacked) return {sequences.rows, heads, channels};
-  const std::int64_t pages =
-      sequences.form == Sequences::kPaged ? pages_per_sequence(sequences) : 1;
-  return {sequences.count * pages, sequences.rows, heads, channels};
-}
-
-void make_indices(Device device, const AttentionSpec& spec, AttentionTensors& tensors) {
+void make_index_tensors(Device device, const AttentionSpec& spec, AttentionTensors& tensors) {
   const auto indices = [&](const std::optional<Shape>& values) {
-    return values ? Array::indices(device, spec.index_type, *values, spec.index_layout) : Array();
+    return make_indices(device, spec.index_type, values, spec.index_layout);
   };
   const Sequences& keys = spec.key_sequences();
   tensors.q_starts = indices(spec.queries.starts);
@@ -31,16 +19,11 @@ void make_indices(Device device, const AttentionSpec& spec, AttentionTensors& te
     tensors.k_starts = indices(keys.starts);
     tensors.k_lens = indices(keys.lens);
   }
-  if (keys.form == Sequences::kPaged) {
-    const Shape shape{keys.count, pages_per_sequence(keys)};
-    const Shape pages = shuffled(count_of(shape));
-    tensors.page_table = Array::input(device, spec.index_type, shape, spec.index_layout);
-    tensors.page_table.fill([&](std::int64_t i) { return static_cast<double>(pages[i]); });
-  }
+  tensors.page_table = make_page_table(device, spec.index_type, keys, spec.index_layout);
 }
 
 void make_qkv(Device device, const AttentionSpec& spec, Random& seeds, AttentionTensors& tensors) {
-  const std::int64_t kv_heads = spec.kv_heads.value_or(spec.heads);
+  const std::int64_t kv_heads = spec.key_heads();
   const auto make = [&](const Sequences& side, std::int64_t heads, std::int64_t channels,
                         const Layout& layout) {
     return Array::input(device, spec.type, token_shape(side, heads, channels), layout,
@@ -56,29 +39,34 @@ void make_qkv(Device device, const AttentionSpec& spec, Random& seeds, Attention
   const Sequences& keys = spec.key_sequences();
   tensors.q = make(spec.queries, spec.heads, spec.head_size, spec.q_layout);
   tensors.k = make(keys, kv_heads, spec.head_size, spec.k_layout);
-  tensors.v = make(keys, kv_heads, spec.value_size.value_or(spec.head_size), spec.v_layout);
+  tensors.v = make(keys, kv_heads, spec.value_channels(), spec.v_layout);
 }
 
-void fill_unused_rows(const Array& tokens, const TokenRows& used_rows, double value) {
-  const Shape& shape = tokens.shape();
-  std::vector<bool> used(count_of({shape.begin(), shape.end() - 2}));
-  for (const Shape& sequence : used_rows) {
-    for (const std::int64_t row : sequence) {
-      used[row] = true;
-    }
-  }
-  const std::int64_t entry_rows = shape.end()[-3];
-  for (std::int64_t row = 0; row < std::ssize(used); ++row) {
-    if (used[row]) continue;
-    const Array entry = shape.size() == 4 ? tokens.slice(0, row / entry_rows, 1) : tokens;
-    entry.slice(-3, row % entry_rows, 1).fill(value);
-  }
+/// Whether a key head serves so few query rows that the decode kernel may be preferred.
+bool has_few_queries(const AttentionSpec& spec) {
+  constexpr std::int64_t kFewRows = 64;
+  const Sequences& queries = spec.queries;
+  const std::int64_t entries = queries.form == Sequences::kPacked ? 1 : queries.count;
+  return entries * queries.rows * spec.heads <= kFewRows * queries.count * spec.key_heads();
 }
+
+bool suits_tensor_cores(const Array& rows) {
+  const std::int64_t channels = rows.shape().back();
+  if (size_of(rows.type()) != 2 || rows.count() == 0 || rows.origin() % 16 != 0) return false;
+  if (channels % 8 != 0 || channels > 256 || rows.strides().back() != 1) return false;
+  for (std::size_t axis = 0; axis + 1 < rows.shape().size(); ++axis) {
+    const std::int64_t stride = rows.strides()[axis];
+    if (rows.shape()[axis] > 1 && (stride <= 0 || stride % 8 != 0)) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 AttentionTensors make_tensors(Device device, const AttentionSpec& spec) {
   Random seeds(spec.seed);
   AttentionTensors tensors;
-  make_indices(device, spec, tensors);
+  make_index_tensors(device, spec, tensors);
   make_qkv(device, spec, seeds, tensors);
   const TokenRows key_rows = locate_tokens(spec.key_sequences(), tensors.page_table);
   fill_unused_rows(tensors.q, locate_tokens(spec.queries, {}), spec.unused_value);
@@ -98,16 +86,18 @@ AttentionTensors make_tensors(Device device, const AttentionSpec& spec) {
     tensors.alibi_slopes.fill([](std::int64_t i) { return std::exp2(-0.5 * (1 + i * 11 % 16)); });
   }
 
-  const Sequences& queries = spec.queries;
-  tensors.out = Array::output(
-      device, spec.type, token_shape(queries, spec.heads, spec.value_size.value_or(spec.head_size)),
-      spec.out_layout);
-  if (spec.lse) {
-    Shape shape{spec.heads, queries.rows};
-    if (queries.form != Sequences::kPacked) shape.insert(shape.begin(), queries.count);
-    tensors.lse = Array::output(device, spec.type == Type::f64 ? Type::f64 : Type::f32, shape,
-                                spec.lse_layout);
+  if (spec.seed_in_tensor) {
+    tensors.seed =
+        Array::indices(device, Type::i64, {static_cast<std::int64_t>(spec.dropout_seed)});
   }
+
+  const Shape shape = token_shape(spec.queries, spec.heads, spec.value_channels());
+  tensors.out = Array::output(device, spec.type, shape, spec.out_layout);
+  if (spec.lse) {
+    tensors.lse = Array::output(device, spec.type == Type::f64 ? Type::f64 : Type::f32,
+                                lse_shape(shape), spec.lse_layout);
+  }
+  if (spec.edit) spec.edit(tensors);
   return tensors;
 }
 
@@ -130,10 +120,26 @@ kops_attention_opts make_options(const AttentionSpec& spec, const AttentionTenso
   opts.page_table = tensors.page_table.tensor();
   opts.max_q_len = spec.max_q_len;
   opts.max_k_len = spec.max_k_len;
+  opts.dropout = spec.dropout;
+  opts.seed = spec.seed_in_tensor ? ~spec.dropout_seed : spec.dropout_seed;
+  opts.seed_tensor = tensors.seed.tensor();
   return opts;
 }
 
-void mention_options(const AttentionSpec& spec, Call& call) {
+void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call& call) {
+  call.add_input("q", tensors.q);
+  call.add_input("k", tensors.k);
+  call.add_input("v", tensors.v);
+  call.add_input("bias", tensors.bias);
+  call.add_input("mask", tensors.mask);
+  call.add_input("alibi", tensors.alibi_slopes);
+  call.add_input("sinks", tensors.sinks);
+  call.add_input("pages", tensors.page_table);
+  call.add_input("seed", tensors.seed);
+  for (const Array& index : {tensors.q_starts, tensors.q_lens, tensors.k_starts, tensors.k_lens}) {
+    if (index) call.inputs.push_back(index);
+  }
+
   if (spec.queries.starts || spec.queries.lens) call.label += " q:" + spec.queries.description();
   if (spec.keys && (spec.keys->starts || spec.keys->lens)) {
     call.label += " k:" + spec.keys->description();
@@ -144,32 +150,29 @@ void mention_options(const AttentionSpec& spec, Call& call) {
   call.mention("right", spec.window_right);
   call.mention("q_position", spec.q_position);
   if (spec.softcap != 0) call.mention("softcap", spec.softcap);
+  if (spec.dropout != 0) call.mention("dropout", spec.dropout);
   if (spec.max_q_len != 0) call.mention("max_q_len", spec.max_q_len);
   if (spec.max_k_len != 0) call.mention("max_k_len", spec.max_k_len);
 }
 
-}  // namespace
+void require_tensor_cores(const std::vector<Array>& rows, Call& call) {
+  const auto aligned = [](const Array& array) {
+    return array.origin() % size_of(array.type()) == 0;
+  };
+  if (!std::ranges::all_of(rows, suits_tensor_cores)) return;
+  if (!std::ranges::all_of(call.inputs, aligned)) return;
+  if (!std::ranges::all_of(call.outputs, aligned, &Expectation::output)) return;
+  call.tensor_core_kernel = "sm80_mma";
+}
 
-Call prepare(Device device, const AttentionSpec& spec) {
-  const AttentionTensors tensors = make_tensors(device, spec);
-  if (spec.edit) spec.edit(tensors);
-
+Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors) {
   Call call{.device = device, .label = "attention", .fast_kernel = spec.fast ? "sm90_wgmma" : ""};
-  call.add_input("q", tensors.q);
-  call.add_input("k", tensors.k);
-  call.add_input("v", tensors.v);
-  call.add_input("bias", tensors.bias);
-  call.add_input("mask", tensors.mask);
-  call.add_input("alibi", tensors.alibi_slopes);
-  call.add_input("sinks", tensors.sinks);
-  call.add_input("pages", tensors.page_table);
-  for (const Array& index : {tensors.q_starts, tensors.q_lens, tensors.k_starts, tensors.k_lens}) {
-    if (index) call.inputs.push_back(index);
-  }
+  if (has_few_queries(spec)) call.other_fast_kernel = "sm80_decode";
+  add_inputs(spec, tensors, call);
   AttentionResults expected = attention_reference(spec, tensors);
   call.add_output("out", tensors.out, std::move(expected.out));
   call.add_output("lse", tensors.lse, std::move(expected.lse));
-  mention_options(spec, call);
+  require_tensor_cores({tensors.q, tensors.k, tensors.v, tensors.out}, call);
 
   call.invoke = [tensors, opts = make_options(spec, tensors)](const kops_exec* exec) {
     return kops_attention(tensors.q.tensor(), tensors.k.tensor(), tensors.v.tensor(),
@@ -177,6 +180,10 @@ Call prepare(Device device, const AttentionSpec& spec) {
   };
   call.upload_inputs();
   return call;
+}
+
+Call prepare(Device device, const AttentionSpec& spec) {
+  return prepare(device, spec, make_tensors(device, spec));
 }
 
 }  // namespace kops_test

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "calls/sequences.hpp"
+#include "calls/tokens.hpp"
 #include "support/call.hpp"
 
 namespace kops_test {
 
 struct AttentionTensors {
   Array q, k, v, bias, mask, alibi_slopes, sinks;
-  Array q_starts, q_lens, k_starts, k_lens, page_table;
+  Array q_starts, q_lens, k_starts, k_lens, page_table, seed;
   Array out, lse;
 };
 
@@ -26,6 +26,10 @@ struct AttentionSpec {
   bool causal = false;
   std::optional<std::int64_t> window_left, window_right, q_position;
   std::optional<Operand> bias, mask, alibi_slopes, sinks;
+  double dropout = 0;
+  std::uint64_t dropout_seed = 0;
+  /// Passes the seed in a tensor, and a wrong one by value. It must then be under 2^53.
+  bool seed_in_tensor = false;
   std::int64_t max_q_len = 0, max_k_len = 0;
   bool lse = true;
 
@@ -37,13 +41,24 @@ struct AttentionSpec {
   double unused_value = kNan;
   /// Changes the inputs' values before the reference sees them.
   std::function<void(const AttentionTensors&)> edit;
-  /// On Hopper, `sm90_wgmma` must come first.
+  /// On Hopper, `sm90_wgmma` must come first, or `sm80_decode` where there are few queries.
   bool fast = false;
   std::uint64_t seed = 0;
 
   [[nodiscard]] const Sequences& key_sequences() const { return keys ? *keys : queries; }
+  [[nodiscard]] std::int64_t key_heads() const { return kv_heads.value_or(heads); }
+  [[nodiscard]] std::int64_t value_channels() const { return value_size.value_or(head_size); }
 };
 
+/// With the spec's edit applied.
+AttentionTensors make_tensors(Device device, const AttentionSpec& spec);
+kops_attention_opts make_options(const AttentionSpec& spec, const AttentionTensors& tensors);
+/// Gives the call the inputs and options that the forward and backward passes share.
+void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call& call);
+/// Keeps the call off `generic` if its `rows`, the tensors of heads, all suit tensor cores.
+void require_tensor_cores(const std::vector<Array>& rows, Call& call);
+
+Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors);
 Call prepare(Device device, const AttentionSpec& spec);
 
 }  // namespace kops_test

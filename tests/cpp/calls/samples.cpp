@@ -1,7 +1,9 @@
 #include "calls/samples.hpp"
 
 #include "calls/add.hpp"
-#include "calls/attention.hpp"
+#include "calls/append.hpp"
+#include "calls/attention_backward.hpp"
+#include "calls/merge.hpp"
 #include "calls/softmax.hpp"
 
 namespace kops_test {
@@ -15,6 +17,10 @@ std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
       prepare(device, AddSpec{.type = Type::bf16, .x = {100, 1024}, .seed = seed}),
       prepare(device, SoftmaxSpec{.shape = {40, 2000}, .seed = seed}),
       prepare(device, AttentionSpec{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}),
+      prepare(device,
+              BackwardSpec{{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}}),
+      prepare(device, MergeSpec{.seed = seed}),
+      prepare(device, AppendSpec{.rows = batched(2, 3), .cache_lens = {5, 30}, .seed = seed}),
   };
 }
 

@@ -60,7 +60,8 @@ void Expectation::adopt(const Expectation& other) {
 
 double Expectation::bound(const Element& element) const {
   if (element.magnitude == 0) return 0;
-  const double by_plain = 2 * std::min(plain_error_, plain_relative_error_ * element.magnitude);
+  const double by_plain =
+      plain_factor_ * std::min(plain_error_, plain_relative_error_ * element.magnitude);
   const double by_epsilon = sum_tolerance_ * element.magnitude + rounding_ * element.rounded;
   return std::max(by_plain, by_epsilon) + underflow_;
 }
@@ -72,6 +73,7 @@ bool Expectation::untouched(std::int64_t offset) const {
 }
 
 bool Expectation::accepts(const Element& element, std::int64_t offset) const {
+  if (element.check == Element::kAnything) return true;
   if (element.check == Element::kUntouched) return untouched(offset);
   const double got = load(output_.type(), output_.buffer().after() + offset);
   if (element.check == Element::kAnyFinite) return std::isfinite(got);
@@ -115,6 +117,7 @@ std::string Expectation::wrong_elements() const {
         break;
       case Element::kAnyFinite: message += " want a finite value"; break;
       case Element::kUntouched: message += " want it untouched"; break;
+      case Element::kAnything: break;
     }
   }
   return message;

@@ -1,8 +1,8 @@
 // The accuracy rule. An element passes when its error against f64 is within either bound:
 //
-//  1. Twice the largest error of the plain unfused computation in the same types. So that outliers
-//     cannot excuse small elements, this must hold for the absolute error and also for the error
-//     relative to the sum of the terms' magnitudes.
+//  1. Twice (for gradients, three times) the largest error of the plain unfused computation in the
+//     same types. So that outliers cannot excuse small elements, this must hold for the absolute
+//     error and also for the error relative to the sum of the terms' magnitudes.
 //  2. Where that computation happens to be almost exact: 16 epsilons of the accumulator times that
 //     sum, plus the rounding to the result's type. For f64, 1e-12 of the sum.
 #pragma once
@@ -16,7 +16,7 @@ namespace kops_test {
 
 /// What the reference knows about one element of an output.
 struct Element {
-  enum Check : std::uint8_t { kCompare, kAnyFinite, kUntouched };
+  enum Check : std::uint8_t { kCompare, kAnyFinite, kUntouched, kAnything };
 
   double exact = 0;
   /// The result of the plain computation.
@@ -36,6 +36,7 @@ class Expectation {
               double sum_epsilon = epsilon(Type::f32));
 
   [[nodiscard]] const Array& output() const { return output_; }
+  void treat_as_gradient() { plain_factor_ = 3; }
   /// Expects what `other` does, in this output.
   void adopt(const Expectation& other);
 
@@ -57,6 +58,7 @@ class Expectation {
   double sum_tolerance_, rounding_;
   /// Differences this small come from underflow.
   double underflow_;
+  double plain_factor_ = 2;
   double plain_error_ = 0;
   double plain_relative_error_ = 0;
 };

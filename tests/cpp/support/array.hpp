@@ -31,6 +31,7 @@ class Array {
   [[nodiscard]] const Buffer& buffer() const { return *view_->buffer; }
   [[nodiscard]] Type type() const { return view_->type; }
   [[nodiscard]] const Shape& shape() const { return view_->shape; }
+  [[nodiscard]] const Shape& strides() const { return view_->strides; }
   [[nodiscard]] std::int64_t count() const { return count_of(shape()); }
   /// Type and shape, and whatever is unusual about the layout.
   [[nodiscard]] std::string description() const;

@@ -105,10 +105,11 @@ std::vector<std::byte> Call::output_bits(const kops_exec& exec) const {
   return bits;
 }
 
-kops_exec make_exec(kops_tune_policy tune, const char* kernel) {
+kops_exec make_exec(kops_tune_policy tune, const char* kernel, std::uint32_t flags) {
   kops_exec exec = KOPS_EXEC_INIT;
   exec.tune = tune;
   exec.kernel = kernel;
+  exec.flags = flags;
   return exec;
 }
 

@@ -35,8 +35,10 @@ struct Call {
   std::function<kops_status(const kops_exec*)> invoke;
   std::vector<Array> inputs;
   std::vector<Expectation> outputs;
-  /// When set, the kernel that must be the first candidate on a Hopper GPU.
-  std::string fast_kernel;
+  /// When set, the kernel that must be the first candidate on a Hopper GPU, unless the other is.
+  std::string fast_kernel, other_fast_kernel;
+  /// When set, a kernel that must be a candidate on any GPU, where `generic` must not be the first.
+  std::string tensor_core_kernel;
 
   /// Each of these extends the label, and does nothing for what is left out.
   void add_input(const char* name, const Array& input);
@@ -62,7 +64,7 @@ struct Call {
 };
 
 /// The exec of a call with the given policy, forced onto `kernel` when that is not null.
-kops_exec make_exec(kops_tune_policy tune, const char* kernel = nullptr);
+kops_exec make_exec(kops_tune_policy tune, const char* kernel = nullptr, std::uint32_t flags = 0);
 
 Array make_operand(Device device, const std::optional<Operand>& operand, Type usual_type,
                    std::uint64_t seed);

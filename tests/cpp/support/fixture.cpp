@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 #include <stdexcept>
 #include <string_view>
 
@@ -11,35 +13,66 @@
 namespace kops_test {
 namespace {
 
-/// One broken kernel fails hundreds of cases, and the first few say enough.
-void fail(const Call& call, std::string_view kernel, const std::string& problem) {
-  constexpr int kMostDetailed = 4;
-  constexpr int kMostListed = 12;
-  const int failures =
-      testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count();
+/// How often the kernel has failed in the current test before now.
+int count_failure(const std::string& kernel) {
+  static std::mutex mutex;
+  static std::map<std::pair<const testing::TestInfo*, std::string>, int> failures;
+  const std::scoped_lock lock(mutex);
+  return failures[{testing::UnitTest::GetInstance()->current_test_info(), kernel}]++;
+}
+
+/// Leaves out the lines that are indented further, which list single elements.
+std::string without_elements(std::string problem) {
+  for (std::size_t at = 0; (at = problem.find("\n    ", at)) != std::string::npos;) {
+    problem.erase(at, problem.find('\n', at + 1) - at);
+  }
+  return problem;
+}
+
+/// One broken kernel fails hundreds of cases. Its first few say enough, and leave room for others'.
+void fail(const Call& call, const std::string& candidate, const std::string& problem) {
+  constexpr int kMostDetailed = 2;
+  constexpr int kMostListed = 6;
+  const int failures = count_failure(kernel_of(candidate));
   if (failures < kMostDetailed || gpu::lost()) {
-    ADD_FAILURE_AT(nullptr, -1) << "<" << kernel << "> " << call.label << problem;
+    ADD_FAILURE_AT(nullptr, -1) << "<" << candidate << "> " << call.label << problem;
   } else if (failures < kMostListed) {
-    ADD_FAILURE_AT(nullptr, -1) << "<" << kernel << "> " << call.label
-                                << problem.substr(0, problem.find('\n', 1));
+    ADD_FAILURE_AT(nullptr, -1) << "<" << candidate << "> " << call.label
+                                << without_elements(problem);
   } else if (failures == kMostListed) {
-    ADD_FAILURE_AT(nullptr, -1) << "further failures of this test are not shown";
+    ADD_FAILURE_AT(nullptr, -1) << "<" << kernel_of(candidate) << "> fails further cases";
   }
 }
 
-void expect_fast_kernel_first(const Call& call, const Report& report) {
-  if (call.fast_kernel.empty() || call.device != Device::cuda || !gpu::is_hopper()) return;
-  if (report.kernel.substr(0, report.kernel.find(':')) == call.fast_kernel) return;
-  std::string problem = "\n  " + call.fast_kernel + " should come first";
+bool is_selected(const std::string& candidate) {
+  const char* names = std::getenv("KOPS_TEST_KERNELS");
+  if (names == nullptr || *names == '\0') return true;
+  return text(",", names, ",").find("," + kernel_of(candidate) + ",") != std::string::npos;
+}
+
+void expect_fast_kernels(const Call& call, const Report& report) {
+  if (call.device != Device::cuda) return;
+  const std::string first = kernel_of(report.kernel);
+  std::string problem;
+  if (!call.fast_kernel.empty() && gpu::is_hopper() && first != call.fast_kernel &&
+      first != call.other_fast_kernel) {
+    problem += "\n  " + call.fast_kernel + " should come first, not " + first;
+  }
+  if (const std::string& kernel = call.tensor_core_kernel; !kernel.empty()) {
+    if (first == "generic" || std::ranges::count(report.candidates, kernel, kernel_of) == 0) {
+      problem += "\n  " + kernel + " should be a candidate, ahead of generic";
+    }
+  }
+  if (problem.empty()) return;
   for (std::size_t i = 0; i < report.declined.size(); ++i) {
     problem += "; " + report.declined[i] + " declined: " + report.declined_reasons[i];
   }
-  fail(call, report.kernel, problem);
+  fail(call, "choice", problem);
 }
 
 /// Gives the candidate exactly the workspace that it asks for: dirty, unaligned and fenced.
-void check_candidate(const Call& call, const std::string& candidate) {
-  kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
+void check_candidate(const Call& call, const std::string& candidate, std::uint32_t flags) {
+  kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str(), flags);
   exec.workspace_size = call.dry_run(exec).workspace_size;
   constexpr std::int64_t kFence = 259;
   constexpr std::byte kDirt{0xff};
@@ -65,7 +98,10 @@ void check_candidate(const Call& call, const std::string& candidate) {
 
 void expect_inputs_unchanged(const Call& call) {
   for (const Array& input : call.inputs) {
-    if (&input.buffer() == &call.outputs.front().output().buffer()) continue;
+    const auto in_place = [&](const Expectation& expectation) {
+      return &expectation.output().buffer() == &input.buffer();
+    };
+    if (std::ranges::any_of(call.outputs, in_place)) continue;
     input.buffer().download();
     if (input.buffer().first_change()) {
       fail(call, "some candidate", "\n  changed the input " + input.description());
@@ -89,8 +125,25 @@ Report expect_right(const Call& call, const kops_exec& exec) {
   return report;
 }
 
-void check_every_candidate(const Call& call) {
-  const kops_exec by_default = make_exec(KOPS_TUNE_OFF);
+void run_most_general(const Call& call) {
+  const Report report = call.dry_run(make_exec(KOPS_TUNE_OFF));
+  expect_right(call, make_exec(KOPS_TUNE_OFF, report.candidates.back().c_str()));
+}
+
+std::string kernel_of(const std::string& candidate) {
+  return candidate.substr(0, candidate.find(':'));
+}
+
+std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t flags) {
+  std::vector<std::string> names =
+      call.dry_run(make_exec(KOPS_TUNE_OFF, nullptr, flags)).candidates;
+  std::erase_if(names, std::not_fn(is_selected));
+  std::ranges::reverse(names);
+  return names;
+}
+
+void check_every_candidate(const Call& call, std::uint32_t flags) {
+  const kops_exec by_default = make_exec(KOPS_TUNE_OFF, nullptr, flags);
   Report report;
   try {
     report = call.dry_run(by_default);
@@ -100,13 +153,15 @@ void check_every_candidate(const Call& call) {
   if (report.kernel != (report.candidates.empty() ? "" : report.candidates.front())) {
     fail(call, report.kernel, "\n  is not the first candidate");
   }
-  expect_fast_kernel_first(call, report);
+  expect_fast_kernels(call, report);
 
-  // Last first: should a fast kernel bring the GPU down, the generic one has had its say.
-  std::for_each(report.candidates.rbegin(), report.candidates.rend(),
-                [&](const std::string& candidate) { check_candidate(call, candidate); });
+  for (const std::string& candidate : candidates_to_force(call, flags)) {
+    check_candidate(call, candidate, flags);
+  }
   // Only a workspace of the library's own makes the default run differ from the first candidate's.
-  if (report.candidates.empty() || report.workspace_size > 0) expect_right(call, by_default);
+  if (report.candidates.empty() || (report.workspace_size > 0 && is_selected(report.kernel))) {
+    expect_right(call, by_default);
+  }
   expect_inputs_unchanged(call);
 }
 

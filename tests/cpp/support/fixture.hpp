@@ -9,8 +9,17 @@ namespace kops_test {
 /// Runs the call from fresh outputs, and fails the test unless its results are right.
 Report expect_right(const Call& call, const kops_exec& exec);
 
-/// Checks the call as it runs by default, and then forced onto each of its candidates.
-void check_every_candidate(const Call& call);
+/// Likewise, on the candidate least likely to be wrong: for calls that only prepare a test.
+void run_most_general(const Call& call);
+
+std::string kernel_of(const std::string& candidate);
+
+/// The call's candidates under these kops_exec flags, the most general first: should a fast kernel
+/// bring the GPU down, the others have had their say. KOPS_TEST_KERNELS=name,name keeps only those.
+std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t flags = 0);
+
+/// Checks the call forced onto each of its candidates, and then as it runs by default.
+void check_every_candidate(const Call& call, std::uint32_t flags = 0);
 
 /// Skips the test when its device is missing, or fails it under KOPS_TEST_REQUIRE_GPU=1.
 class DeviceTest : public testing::TestWithParam<Device> {
