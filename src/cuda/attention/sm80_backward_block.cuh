@@ -6,11 +6,24 @@
 #include <bit>
 
 #include "cuda/attention/sm80_backward_plan.cuh"
-#include "cuda/attention/sm80_backward_scores.cuh"
 #include "cuda/attention/sm80_backward_tiles.cuh"
+#include "cuda/attention/sm80_backward_visibility.cuh"
 #include "cuda/tile/copy_rows.cuh"
 
 namespace kops::cuda::sm80_backward {
+
+/// With probability(), this does once a row what settle_exponent() does for each score: it lowers a
+/// huge lse by its rounding. One that overflowed becomes finite, or a masked score would give NaN.
+__device__ __forceinline__ void settle(float& lse_log2) {
+  if (!is_huge(lse_log2)) return;
+  lse_log2 = fmaxf(lse_log2 - fabsf(lse_log2) / kHugeLseLog2, std::numeric_limits<float>::lowest());
+}
+
+/// exp2, capped at 1.
+__device__ __forceinline__ float probability(float exponent) {
+  asm("min.NaN.f32 %0, %0, 0f00000000;" : "+f"(exponent));
+  return ptx::exp2(exponent);
+}
 
 /// Unless `real`, it writes zeros and reads nothing.
 __device__ __forceinline__ void start_copying(RowStatistics& shared, const RowStatistics* global,
@@ -142,6 +155,8 @@ class KeyBlock {
     };
     for (int stage = 0; wanted(visit); visit = after(visit), stage ^= args_.stages - 1) {
       ptx::wait_for_copies<0>();
+      const int thread = anchored_thread();
+      if (thread < kQueries) settle(shared_.statistics[stage][thread].lse_log2);  // its own copy
       __syncthreads();  // this visit's rows are in, and every warp has finished the last
       if (two_stages) start_loading_next(stage ^ 1);
 #pragma unroll 1
@@ -234,10 +249,7 @@ class KeyBlock {
         terms.add_terms(p[t], place(t));
       }
       p[t].for_each([&](float& value, int, int column) {
-        float lse = statistics[column].lse_log2;
-        // A row biased by the lowest float overflows to -inf, which with a masked score gives NaN.
-        if constexpr (kTiling.scored) lse = fmaxf(lse, std::numeric_limits<float>::lowest());
-        value = probability(fmaf(value, to_log2, -lse));
+        value = probability(fmaf(value, to_log2, -statistics[column].lse_log2));
       });
     }
     if (!visible_.shows_all({corner.query, corner.query + kRoundQueries},

@@ -6,8 +6,9 @@
 // Channels come 64 at a time, and other blocks of the SM hide the wait for them.
 // Limits: a bias that is broadcast on most axes leaves few blocks.
 #include "cuda/attention/backward_extras.hpp"
-#include "cuda/attention/sm80_backward_scores.cuh"
+#include "cuda/attention/backward_rows.hpp"
 #include "cuda/attention/sm80_backward_tiles.cuh"
+#include "cuda/attention/sm80_backward_visibility.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/tile/copy_rows.cuh"
 
@@ -163,7 +164,8 @@ class BiasTile {
 #pragma unroll
     for (int i = 0; i < kSide / 2; ++i) {
       const int half = i / 2 % 2;
-      const float p = probability((scores[0].values[i] - lse[half]) * ptx::kLog2E);
+      const float exponent = (scores[0].values[i] - lse[half]) * ptx::kLog2E;
+      const float p = ptx::exp2(settle_exponent(exponent, lse[half] * ptx::kLog2E));
       ds.values[i] = lse[half] == -kInfinity<float> ? 0 : p * (dp[0].values[i] - delta[half]);
     }
     if (!visible.shows_all({tile.query, tile.query + kWarpRows}, {tile.key, tile.key + kSide})) {

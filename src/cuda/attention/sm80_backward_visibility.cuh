@@ -1,15 +1,9 @@
-// From scores to probabilities, for the mma.sync kernels that recompute them.
+// The window and the sequences' ends, for the mma.sync kernels that recompute scores.
 #pragma once
 
 #include "cuda/attention/score_terms.cuh"
 
 namespace kops::cuda::sm80_backward {
-
-/// exp2, capped at 1. Rounding can put a huge score far above its lse, where P would overflow.
-__device__ __forceinline__ float probability(float exponent) {
-  asm("min.NaN.f32 %0, %0, 0f00000000;" : "+f"(exponent));
-  return ptx::exp2(exponent);
-}
 
 /// Which keys the queries of one sequence see.
 struct Visibility {
