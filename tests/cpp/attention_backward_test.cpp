@@ -50,26 +50,6 @@ TEST_P(Backward, OneTile) {
   }
 }
 
-TEST(GradientBounds, CatchAnErrorOfAFewEpsilons) {
-  for (const auto& [type, factor] :
-       {std::pair{Type::f16, 1.004}, {Type::bf16, 1.03}, {Type::f32, 1.0002}}) {
-    Array dout;
-    const Call call = prepare(
-        Device::cpu,
-        BackwardSpec{
-            .forward = {.type = type, .queries = batched(1, 200), .bias = Operand{{200, 200}}},
-            .edit = [&](const BackwardTensors& tensors) { dout = tensors.dout; }});
-    dout.fill([values = dout.values(), factor](std::int64_t i) { return factor * values[i]; });
-    call.upload_inputs();
-    call.reset_outputs();
-    call.start(make_exec(KOPS_TUNE_OFF));
-    const std::string faults = call.faults();
-    for (const char* gradient : {"dq:", "dk:", "dv:", "dbias:"}) {
-      EXPECT_NE(faults.find(gradient), std::string::npos) << gradient << " " << call.label;
-    }
-  }
-}
-
 TEST_P(Backward, SeveralTilesOnOneSide) {
   check_halves({{.queries = batched(1, 512), .keys = batched(1, 128), .heads = 1}});
   check_halves({{.queries = batched(1, 64), .keys = batched(1, 512), .heads = 1}});

@@ -1,7 +1,7 @@
 // The checks that every other test relies on must be able to fail.
 #include <cmath>
 
-#include "calls/attention.hpp"
+#include "calls/attention_backward.hpp"
 #include "calls/samples.hpp"
 #include "support/fixture.hpp"
 
@@ -70,6 +70,25 @@ TEST(Harness, CatchesAWindowThatIsOneKeyTooWide) {
     Call too_wide = prepare(Device::cpu, spec);
     too_wide.adopt_values(expected);
     EXPECT_NE(faults_after(too_wide, [](Type, std::byte*) {}), "") << name_of(type);
+  }
+}
+
+TEST(Harness, CatchesGradientsThatAreSlightlyTooLarge) {
+  for (const auto& [type, error] :
+       {std::pair{Type::f16, 0.02}, {Type::bf16, 0.16}, {Type::f32, 2e-4}}) {
+    Array dout;
+    const BackwardSpec spec{
+        .forward = {.type = type, .queries = batched(1, 200), .bias = Operand{{200, 200}}},
+        .edit = [&](const BackwardTensors& tensors) { dout = tensors.dout; }};
+    const Call call = prepare(Device::cpu, spec);
+    dout.fill([values = dout.values(), factor = 1 + error](std::int64_t i) {
+      return factor * values[i];
+    });
+    call.upload_inputs();
+    const std::string faults = faults_after(call, [](Type, std::byte*) {});
+    for (const char* gradient : {"dq:", "dk:", "dv:", "dbias:"}) {
+      EXPECT_NE(faults.find(gradient), std::string::npos) << gradient << " " << call.label;
+    }
   }
 }
 

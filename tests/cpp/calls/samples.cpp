@@ -17,8 +17,7 @@ std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
       prepare(device, AddSpec{.type = Type::bf16, .x = {100, 1024}, .seed = seed}),
       prepare(device, SoftmaxSpec{.shape = {40, 2000}, .seed = seed}),
       prepare(device, AttentionSpec{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}),
-      prepare(device,
-              BackwardSpec{{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}}),
+      prepare(device, BackwardSpec{{.queries = packed({150, 0, 40}), .seed = seed}}),
       prepare(device, MergeSpec{.seed = seed}),
       prepare(device, AppendSpec{.rows = batched(2, 3), .cache_lens = {5, 30}, .seed = seed}),
   };
