@@ -137,7 +137,7 @@ TEST_P(Decode, LongCachesHuge) {
          .sinks = Operand{{7}}});
 }
 
-/// A paged cache that starts empty, and to which each step appends rows of a finished one.
+/// A paged cache that starts as a prefix of a finished one, and gains its next rows at each step.
 class GrowingCache {
  public:
   static constexpr std::int64_t kStepRows = 4;
@@ -154,7 +154,7 @@ class GrowingCache {
              .kv_heads = 1,
              .causal = true};
     finished_ = make_tensors(device, spec_);
-    tokens_ = locate_tokens(*spec_.keys, finished_.page_table);
+    tokens_ = locate_tokens(spec_.key_sequences(), finished_.page_table);
 
     const Shape rows = token_shape(spec_.queries, 1, spec_.head_size);
     appended_ = {.k = Array::input(device, spec_.type, rows),
@@ -175,7 +175,7 @@ class GrowingCache {
       length += kStepRows;
     }
     finished_.k_lens.fill([&](std::int64_t b) { return static_cast<double>(lens_[b]); });
-    spec_.keys->lens = lens_;
+    spec_.keys = paged(16, lens_);
     return prepare(device_, spec_, finished_);
   }
 
