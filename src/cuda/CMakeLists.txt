@@ -4,8 +4,22 @@ set(CMAKE_CUDA_STANDARD 20)
 add_library(kops_cuda OBJECT
   add/generic.cu
   add/vector.cu
+  attention/append.cu
+  attention/backward_extras.cu
+  attention/backward_rows.cu
   attention/generic.cu
+  attention/generic_backward.cu
+  attention/merge.cu
   attention/padding.cu
+  attention/sm80_backward.cu
+  attention/sm80_backward_bf16.cu
+  attention/sm80_backward_f16.cu
+  attention/sm80_bias_gradient.cu
+  attention/sm80_decode.cu
+  attention/sm80_kernel_bf16.cu
+  attention/sm80_kernel_f16.cu
+  attention/sm80_mma.cu
+  attention/sm80_plan.cu
   device.cpp
   kernels.cpp
   matmul/cublaslt.cpp
@@ -23,6 +37,9 @@ set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
 # Kernels that only Hopper runs.
 add_library(kops_cuda_sm90 OBJECT
+  attention/sm90_backward.cu
+  attention/sm90_backward_kernel_bf16.cu
+  attention/sm90_backward_kernel_f16.cu
   attention/sm90_kernel_bf16.cu
   attention/sm90_kernel_f16.cu
   attention/sm90_wgmma.cu)
@@ -32,8 +49,8 @@ set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
 option(KOPS_STRICT_KERNELS "Fail when a Hopper kernel spills or its wgmma is serialised" ON)
 if(KOPS_STRICT_KERNELS)
   target_compile_options(kops_cuda_sm90 PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>")
-  set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_COMPILER_LAUNCHER
-    "sh;${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh;${CMAKE_CUDA_COMPILER_LAUNCHER}")
+  set_property(TARGET kops_cuda_sm90 PROPERTY CUDA_COMPILER_LAUNCHER
+    sh "${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh" ${CMAKE_CUDA_COMPILER_LAUNCHER})
 endif()
 
 foreach(target kops_cuda kops_cuda_sm90)

@@ -8,14 +8,25 @@ namespace kops::cuda {
 extern const Kernel<MatmulProblem> kMatmulCublaslt, kMatmulCublasltStaged, kMatmulGeneric;
 extern const Kernel<AddProblem> kAddVector, kAddGeneric;
 extern const Kernel<SoftmaxProblem> kSoftmaxResident, kSoftmaxGeneric;
-extern const Kernel<AttentionProblem> kAttentionSm90Wgmma, kAttentionGeneric;
+extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm90Wgmma, kAttentionSm80Mma,
+    kAttentionGeneric;
+extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
+    kAttentionBackwardSm80Mma, kAttentionBackwardGeneric;
+extern const Kernel<MergeProblem> kMergeRows;
+extern const Kernel<AppendProblem> kAppendRows;
 
 const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
   static constexpr std::array kSoftmax{&kSoftmaxResident, &kSoftmaxGeneric};
-  static constexpr std::array kAttention{&kAttentionSm90Wgmma, &kAttentionGeneric};
-  static constexpr KernelTables kTables{kMatmul, kAdd, kSoftmax, kAttention, {}, {}, {}};
+  static constexpr std::array kAttention{&kAttentionSm80Decode, &kAttentionSm90Wgmma,
+                                         &kAttentionSm80Mma, &kAttentionGeneric};
+  static constexpr std::array kBackward{&kAttentionBackwardSm90Wgmma, &kAttentionBackwardSm80Mma,
+                                        &kAttentionBackwardGeneric};
+  static constexpr std::array kMerge{&kMergeRows};
+  static constexpr std::array kAppend{&kAppendRows};
+  static constexpr KernelTables kTables{kMatmul,   kAdd,   kSoftmax, kAttention,
+                                        kBackward, kMerge, kAppend};
   return kTables;
 }
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kRowLanes = 8;
 constexpr int kBlockRows = 32;
+constexpr float kLargestLse = 0x1p127F;
 
 /// Each head of each sequence gets `slots` blocks, which stride over its rows.
 struct RowWalk {
@@ -84,8 +85,10 @@ __global__ void __launch_bounds__(kRowLanes* kBlockRows)
     }
     if (lane != 0) return;
     if (problem.dlse) delta -= *problem.dlse.typed_at<float>(sequence, head, row);
+    // A row biased by the lowest float must not overflow to an lse of -inf.
+    const float lse_log2 = lse < -kLargestLse ? -kLargestLse : lse * ptx::kLog2E;
     rows.statistics[index] = lse == -kInfinity<float> ? RowStatistics{kInfinity<float>, 0}
-                                                      : RowStatistics{lse * ptx::kLog2E, delta};
+                                                      : RowStatistics{lse_log2, delta};
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/attention_backward_problem.hpp"
 #include "cuda/attention/row_sums.cuh"
+#include "cuda/element.cuh"
 
 namespace kops::cuda {
 
@@ -12,6 +13,20 @@ struct alignas(8) RowStatistics {
   /// dout . out - dlse
   float delta;
 };
+
+/// From here on, the rounding of an f32 lse is worth a factor of two in the weights.
+constexpr float kHugeLseLog2 = 0x1p22F;
+
+__device__ __forceinline__ bool is_huge(float lse_log2) {
+  return fabsf(lse_log2) > kHugeLseLog2 && lse_log2 != kInfinity<float>;
+}
+
+/// A weight's exponent, where the row's lse may be huge. What is zero but for rounding becomes
+/// zero, so that the row's top weight neither overflows nor vanishes.
+__device__ __forceinline__ float settle_exponent(float exponent, float lse_log2) {
+  const float rounding = fabsf(lse_log2) > kHugeLseLog2 ? fabsf(lse_log2) / kHugeLseLog2 : 0;
+  return exponent > -rounding ? 0 : exponent;
+}
 
 /// What a backward kernel keeps in its workspace for each query row, at dq.index(sequence, head,
 /// row). Only the rows inside sequences are ever set.

@@ -183,7 +183,10 @@ class Consumer {
     const bool huge = statistics.huge;
     for_each_query(scores, statistics.lse_log2,
                    [&](float& value, float lse) { value = fmaf(value, to_log2, -lse); });
-    if (huge) scores.for_each([](float& value, int, int) { value = value > 0 ? 0 : value; });
+    if (huge) {
+      for_each_query(scores, statistics.lse_log2,
+                     [](float& value, float lse) { value = settle_exponent(value, lse); });
+    }
     if (!work_.unmasked.contains(step.block)) hide_invisible(scores, step);
     scores.for_each([](float& value, int, int) { value = ptx::exp2(value); });
   }

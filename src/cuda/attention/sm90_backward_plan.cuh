@@ -99,7 +99,7 @@ template <int kQueries>
 struct alignas(16) BlockStatistics {
   float lse_log2[kQueries];
   float delta[kQueries];
-  /// Whether an lse is so large that its rounding could overflow the weights.
+  /// Whether any lse is_huge().
   bool huge;
 };
 

@@ -81,7 +81,6 @@ __device__ __forceinline__ void load_tiles(Shared<T, kTiling>& shared, const Arg
 template <class T, Tiling kTiling>
 __device__ __forceinline__ void load_statistics(Shared<T, kTiling>& shared, const Arguments& args) {
   constexpr int kPerLane = kTiling.queries / kWarpSize;
-  constexpr float kHugeLog2 = 0x1p20F;
   const Work& work = shared.work;
   for_each_step(work, [&](unsigned step, int head, int block) {
     const int first = block * kTiling.queries - work.q_padding + lane_index();
@@ -94,7 +93,7 @@ __device__ __forceinline__ void load_statistics(Shared<T, kTiling>& shared, cons
     for (int i = 0; i < kPerLane; ++i) {
       rows[i] =
           first + i * kWarpSize >= 0 ? source[i * kWarpSize] : RowStatistics{kInfinity<float>, 0};
-      huge |= fabsf(rows[i].lse_log2) > kHugeLog2 && rows[i].lse_log2 != kInfinity<float>;
+      huge |= is_huge(rows[i].lse_log2);
     }
 
     shared.q_ring.wait_until_free(step);
