@@ -28,18 +28,7 @@ class Backward : public OperationTest<BackwardSpec> {
   static void expect_repeatable(const BackwardSpec& spec) {
     const Call call = prepare(device(), spec);
     check_every_candidate(call, KOPS_DETERMINISTIC);
-    for (const std::string& candidate : candidates_to_force(call, KOPS_DETERMINISTIC)) {
-      kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str(), KOPS_DETERMINISTIC);
-      const std::vector<std::byte> first = call.output_bits(exec);
-      exec.workspace_size = call.dry_run(exec).workspace_size;
-      for (const std::byte filler : {std::byte{0}, std::byte{0xff}}) {
-        const Buffer workspace(device(), {{0, static_cast<std::int64_t>(exec.workspace_size) + 1}},
-                               filler);
-        workspace.upload();
-        exec.workspace = workspace.live();
-        EXPECT_TRUE(call.output_bits(exec) == first) << "<" << candidate << "> " << call.label;
-      }
-    }
+    expect_same_bits_in_any_workspace(call, KOPS_DETERMINISTIC);
   }
 };
 KOPS_RUN_ON_EACH_DEVICE(Backward);

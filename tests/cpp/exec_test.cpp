@@ -126,18 +126,7 @@ TEST_P(Exec, UnknownFlagsAndPolicies) {
 
 TEST_P(Exec, ADirtyWorkspaceChangesNoBit) {
   for (const Call& call : calls_with_workspace(device())) {
-    for (const std::string& candidate : candidates_to_force(call)) {
-      kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
-      const std::vector<std::byte> expected = call.output_bits(exec);
-      exec.workspace_size = call.dry_run(exec).workspace_size;
-      for (const std::byte filler : {std::byte{0}, std::byte{0xff}}) {
-        const Buffer workspace(device(), {{0, static_cast<std::int64_t>(exec.workspace_size) + 1}},
-                               filler);
-        workspace.upload();
-        exec.workspace = workspace.live();
-        EXPECT_TRUE(call.output_bits(exec) == expected) << candidate << " " << call.label;
-      }
-    }
+    expect_same_bits_in_any_workspace(call);
   }
 }
 

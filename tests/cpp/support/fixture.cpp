@@ -165,6 +165,21 @@ void check_every_candidate(const Call& call, std::uint32_t flags) {
   expect_inputs_unchanged(call);
 }
 
+void expect_same_bits_in_any_workspace(const Call& call, std::uint32_t flags) {
+  for (const std::string& candidate : candidates_to_force(call, flags)) {
+    kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str(), flags);
+    const std::vector<std::byte> expected = call.output_bits(exec);
+    exec.workspace_size = call.dry_run(exec).workspace_size;
+    for (const std::byte filler : {std::byte{0}, std::byte{0xff}}) {
+      const Buffer workspace(call.device, {{0, static_cast<std::int64_t>(exec.workspace_size) + 1}},
+                             filler);
+      workspace.upload();
+      exec.workspace = workspace.live();
+      if (call.output_bits(exec) != expected) fail(call, candidate, "\n  gave different bits");
+    }
+  }
+}
+
 void DeviceTest::SetUp() {
   // Looking for the GPU starts CUDA, which a child may have to avoid. Its parent has looked.
   if (!on_gpu() || is_child() || gpu::absence().empty()) return;

@@ -21,6 +21,9 @@ std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t fla
 /// Checks the call forced onto each of its candidates, and then as it runs by default.
 void check_every_candidate(const Call& call, std::uint32_t flags = 0);
 
+/// Each candidate must give the same bits in the library's workspace, a clean one and a dirty one.
+void expect_same_bits_in_any_workspace(const Call& call, std::uint32_t flags = 0);
+
 /// Skips the test when its device is missing, or fails it under KOPS_TEST_REQUIRE_GPU=1.
 class DeviceTest : public testing::TestWithParam<Device> {
  protected:
