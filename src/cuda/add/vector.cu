@@ -2,8 +2,9 @@
 //
 // Tiling: a block is [rows][lanes] threads, and each thread takes `kVectors` vectors of one row,
 // all loaded before the first is stored. A long row spans several blocks, of which the first also
-// adds the elements before and after the row's whole vectors. Limits: contiguous rows, which start
-// at the same offset within 16 bytes in all three tensors.
+// adds the elements before and after the row's whole vectors.
+//
+// Limits: contiguous rows, which start at the same offset within 16 bytes in all three tensors.
 #include <bit>
 
 #include "core/kernel.hpp"

@@ -1,9 +1,13 @@
 // Attention backward with mma.sync and cp.async, for Ampere and every later GPU.
 //
 // Shapes: f16 or bf16; head sizes that are multiples of 8, padded to 64, 96, 128, 192 or 256; every
-// option and batch form. Tiling: a block owns 32 to 128 keys of one key head, holds their dK and dV
-// in registers, and adds to dQ's f32 sums by atomics (sm80_backward_block.cuh). For the same bits
-// on every run, the blocks add in the order of their keys. Limits: contiguous, 16-byte rows.
+// option and batch form.
+//
+// Tiling: a block owns 32 to 128 keys of one key head, holds their dK and dV in registers, and adds
+// to dQ's f32 sums by atomics (sm80_backward_block.cuh). For the same bits on every run, the blocks
+// add in the order of their keys.
+//
+// Limits: contiguous, 16-byte rows.
 #include <utility>
 
 #include "core/kernel.hpp"

@@ -1,9 +1,12 @@
 // dbias with mma.sync: dS, recomputed from the inputs and summed over the bias's broadcast axes.
 //
 // Shapes: f16 or bf16, head sizes that are multiples of 8; dbias of any type, strides and
-// alignment. Tiling: a block owns 64 x 64 of dbias, a warp 16 of those queries, and loops over
-// whatever is summed into them. So it needs no workspace or atomics, and the order is fixed.
-// Channels come 64 at a time, and other blocks of the SM hide the wait for them.
+// alignment.
+//
+// Tiling: a block owns 64 x 64 of dbias, a warp 16 of those queries, and loops over whatever is
+// summed into them. So it needs no workspace or atomics, and the order is fixed. Channels come 64
+// at a time, and other blocks of the SM hide the wait for them.
+//
 // Limits: a bias that is broadcast on most axes leaves few blocks.
 #include "cuda/attention/backward_extras.hpp"
 #include "cuda/attention/backward_rows.hpp"

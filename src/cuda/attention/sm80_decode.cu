@@ -1,11 +1,13 @@
 // Attention forward for few queries and many keys, where only the memory's rate matters.
 //
 // Shapes: those of sm80_mma, with up to 64 expected rows (queries times heads) for each key head.
+//
 // Tiling: a block takes all the rows of one key head and a piece of their keys (sm80_kernel.cuh).
 // The device cuts the pieces from the real lengths (sm80_work.cuh), so ragged batches balance and a
 // captured graph follows sequences as they grow. A second kernel merges the pieces in a fixed
-// order. Limits: a sequence with more rows than a tile is right, but has one block for each key
-// head.
+// order.
+//
+// Limits: a sequence with more rows than a tile is right, but has one block for each key head.
 #include "core/kernel.hpp"
 #include "cuda/attention/sm80_results.cuh"
 

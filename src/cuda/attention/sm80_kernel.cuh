@@ -93,7 +93,7 @@ class TileAttention {
 
  private:
   using Scores = Accumulator<kWarpKeys>;
-  using Loader = BlockLoader<T, kThreads, kKeys, (kBuffers + 1) / 2>;
+  using Loader = BlockLoader<T, kThreads, kKeys, kBuffers / 2>;
   static_assert(!kGeneral || kTiles == 1);
 
   __device__ static int warp() { return static_cast<int>(threadIdx.x % kThreads / kWarpSize); }

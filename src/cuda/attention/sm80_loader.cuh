@@ -31,8 +31,11 @@ __device__ __forceinline__ void start_gathering(SharedTile<T, kRows, kColumns>& 
   });
 }
 
-/// Walks a range of keys in blocks: keys, then their values, then the next keys. Page numbers are
-/// read `kAhead` blocks before they are needed. Nothing outside the range is read.
+/// Walks a range of keys in blocks: keys, then their values, then the next keys. Nothing outside
+/// the range is read.
+///
+/// A block's page numbers are copied to shared memory along with the keys `kAhead` blocks earlier.
+/// Loads return in order, so waiting for one in a register would drain all the copies before it.
 template <class T, int kThreads, int kKeys, int kAhead>
 class BlockLoader {
  public:
@@ -45,23 +48,24 @@ class BlockLoader {
         end_(keys.end) {
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) {
-      pages_[i] = read_page(next_ + i * kKeys);
+      if (const int* number = page_number(next_ + i * kKeys)) page_slot(i) = *number;
     }
   }
 
   template <class Tile>
   __device__ __forceinline__ void start_keys(Tile& tile) {
+    if (problem_.page_table) {
+      int& slot = page_slot(slot_);
+      slot_ = slot_ + 1 == kAhead ? 0 : slot_ + 1;
+      page_ = clamp_to(slot, 0, static_cast<int>(problem_.page_count) - 1);
+      if (const int* number = page_number(next_ + kAhead * kKeys)) ptx::copy_async(&slot, number);
+    }
     start(tile, problem_.k, problem_.head_size);
   }
 
   template <class Tile>
   __device__ __forceinline__ void start_values(Tile& tile) {
     start(tile, problem_.v, problem_.value_size);
-#pragma unroll
-    for (int i = 1; i < kAhead; ++i) {
-      pages_[i - 1] = pages_[i];
-    }
-    pages_[kAhead - 1] = read_page(next_ + kAhead * kKeys);
     next_ += kKeys;
   }
 
@@ -74,7 +78,7 @@ class BlockLoader {
       int entry = sequence_.index;
       unsigned row = sequence_.k_start + next_ + located_row<kThreads>();
       if (problem_.page_table) {
-        entry = clamp_to(pages_[0], 0, static_cast<int>(problem_.page_count) - 1);
+        entry = page_;
         row %= static_cast<unsigned>(problem_.page_size);
       }
       start_gathering<kThreads>(tile, source.typed_at<const T>(entry, row, kv_head_), end_ - next_,
@@ -83,24 +87,30 @@ class BlockLoader {
     ptx::commit_copies();
   }
 
-  /// Of an int64 it reads the low half, which holds any valid page number.
-  [[nodiscard]] __device__ __forceinline__ int read_page(int first_key) const {
-    if (!problem_.page_table) return 0;
+  __device__ __forceinline__ static int& page_slot(int index) {
+    __shared__ int slots[kAhead][kThreads];
+    return slots[index][threadIdx.x];
+  }
+
+  /// That of this lane's row, or null. Of an int64 it is the low half, which holds any valid
+  /// number.
+  [[nodiscard]] __device__ __forceinline__ const int* page_number(int first_key) const {
+    const Strided<2>& table = problem_.page_table;
     const int key = first_key + located_row<kThreads>() % kKeys;
-    if (key >= end_) return 0;
+    if (!table || key >= end_) return nullptr;
     const unsigned row = sequence_.k_start + key;
     const unsigned column = row / static_cast<unsigned>(problem_.page_size);
-    const Strided<2>& table = problem_.page_table;
     const int words = table.dtype == DType::i64 ? 2 : 1;
-    return reinterpret_cast<const int*>(
-        table.data)[table.offset_of(sequence_.index, column) * words];
+    return reinterpret_cast<const int*>(table.data) +
+           table.offset_of(sequence_.index, column) * words;
   }
 
   const AttentionProblem& problem_;
   const Sequence& sequence_;
   int kv_head_;
   int next_, end_;
-  int pages_[kAhead];
+  int page_ = 0;
+  int slot_ = 0;
 };
 
 }  // namespace kops::cuda::sm80

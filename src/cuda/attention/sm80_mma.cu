@@ -1,8 +1,12 @@
 // Attention forward on mma.sync, for any GPU from Ampere on.
 //
 // Shapes: f16 or bf16; head sizes that are multiples of 8 up to 256; every option and batch form,
-// pages too. Tiling: a block takes 64 or 128 rows of one key head (sm80_kernel.cuh), and the tiles
-// that see the most keys start first. Limits: contiguous, 16-byte aligned rows.
+// pages too.
+//
+// Tiling: a block takes 64 or 128 rows of one key head (sm80_kernel.cuh), and the tiles that see
+// the most keys start first.
+//
+// Limits: contiguous, 16-byte aligned rows.
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/attention/sm80_plan.cuh"

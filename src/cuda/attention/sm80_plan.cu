@@ -55,8 +55,8 @@ Arguments make_arguments(const AttentionProblem& problem) {
 
 bool fits(const Tiling& tiling, const AttentionProblem& problem, const Device& device) {
   const int capability = device.info().compute_capability;
-  // One more kilobyte goes to static shared memory.
-  const int kilobytes = capability == 80 || capability == 90 ? 162 : 98;
+  // Two more kilobytes go to static shared memory.
+  const int kilobytes = capability == 80 || capability == 90 ? 161 : 97;
   return tiling.channels >= std::max(problem.head_size, problem.value_size) &&
          tiling.shared_bytes() <= kilobytes * 1024;
 }

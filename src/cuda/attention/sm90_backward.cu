@@ -1,11 +1,14 @@
 // Attention backward on Hopper's tensor cores: wgmma fed by TMA, warp-specialised.
 //
 // Shapes: f16 or bf16; head sizes that are multiples of 8, padded to 64, 96, 128 or 256; every
-// option. Tiling: a block owns 128 keys of one key head (64 at 256 channels), and streams the
-// queries of the heads that share it. dk and dv stay in registers, and dq is added into f32 sums in
-// the workspace. When key tiles alone would leave SMs idle, a key head's query heads are dealt out
-// to several blocks. Limits: contiguous, 16-byte aligned rows; deterministic only up to 128
-// channels.
+// option.
+//
+// Tiling: a block owns 128 keys of one key head (64 at 256 channels), and streams the queries of
+// the heads that share it. dk and dv stay in registers, and dq is added into f32 sums in the
+// workspace. When key tiles alone would leave SMs idle, a key head's query heads are dealt out to
+// several blocks.
+//
+// Limits: contiguous, 16-byte aligned rows.
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/attention/backward_extras.hpp"
@@ -46,9 +49,6 @@ std::array<Mapped, 4> mapped_tensors(const AttentionBackwardProblem& problem) {
 const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
   if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
-  if (problem.deterministic && kTilings[tiling_index(problem.forward)].wide()) {
-    return "it is deterministic only up to head size 128";
-  }
   for (const auto& [tensor, extents] : mapped_tensors(problem)) {
     if (!fits_row_map(tensor, extents)) return "a stride is zero, negative or too large for TMA";
   }

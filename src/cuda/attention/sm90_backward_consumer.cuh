@@ -40,6 +40,7 @@ class Consumer {
   static constexpr int kQueries = kWide ? kTiling.queries / kConsumers : kTiling.queries;
   static constexpr int kChannels = kWide ? kTiling.channels / kConsumers : kTiling.channels;
   static constexpr int kBothConsumers = 1;
+  static constexpr int kOwnBarriers = 2;
   /// Starting dv before dS is ready takes registers for a rounded copy of the weights.
   static constexpr bool kEarlyDv = !kTiling.scored && kQueries == 64;
 
@@ -70,7 +71,7 @@ class Consumer {
     }
     meet_other_consumer();
 
-    const PiecePlace<kTiling> place(consumer());
+    const PiecePlace<kTiling> place(consumer(), 0);
     Accumulator<RowSums::kSlabChannels> dq;
     start_shared_product<ptx::Sums::rows, ptx::Sums::rows, kTiling.keys, T>(
         dq, TileDescriptor(shared_.ds[step.slot()], 0, place.first_query / 64),
@@ -79,7 +80,7 @@ class Consumer {
     finish_product<1>(dq);
     dv_.pin();
     shared_.dout_ring.release(step.index);
-    hand_over(dq, step, place);
+    hand_over(dq, step, 0);
     finish_product<0>(dk_);
     shared_.q_ring.release(step.index);
   }
@@ -102,18 +103,20 @@ class Consumer {
 
     const int slab = first_channel() / RowSums::kSlabChannels;
     Accumulator<kChannels> dq;
+    start_shared_product<kColumns, kRows, kTiling.queries, T>(
+        dv_, TileDescriptor(p_tile), TileDescriptor(shared_.dout[step.slot()], 0, slab), true);
     start_shared_product<kRows, kRows, kTiling.keys, T>(
         dq, TileDescriptor(ds_tile), TileDescriptor(shared_.k[0], 0, slab), false);
     start_shared_product<kColumns, kRows, kTiling.queries, T>(
-        dv_, TileDescriptor(p_tile), TileDescriptor(shared_.dout[step.slot()], 0, slab), true);
-    start_shared_product<kColumns, kRows, kTiling.queries, T>(
         dk_, TileDescriptor(ds_tile), TileDescriptor(shared_.q[step.slot()], 0, slab), true);
-    finish_product<2>(dq);
-    add_to_sums(dq, step);
-    finish_product<0>(dk_);
+    // The pieces overwrite dout and q, so all four warps must be done with each.
+    finish_product<1>(dq);
     dv_.pin();
-    shared_.dout_ring.release(step.index);
-    shared_.q_ring.release(step.index);
+    ptx::barrier_wait(kOwnBarriers + consumer(), ptx::kWarpgroupSize);
+    hand_over(dq, step, 0);
+    finish_product<0>(dk_);
+    ptx::barrier_wait(kOwnBarriers + consumer(), ptx::kWarpgroupSize);
+    hand_over(dq, step, 1);
   }
 
   /// Starts k q' and v dout'.
@@ -227,51 +230,27 @@ class Consumer {
 
   // ---- Results
 
-  /// Where the sums of this warp's rows of a dq piece lie, and which of the sequence's queries they
-  /// are.
-  [[nodiscard]] __device__ int dq_query(const Step& step, int first) const {
-    return step.block * kTiling.queries - work_.q_padding + first + warp_row() + row_in_warp(0);
-  }
-
-  [[nodiscard]] __device__ std::int64_t dq_index(const Step& step, int query) const {
-    return args_.rows.dq.index(work_.sequence, step.head,
-                               static_cast<int>(work_.queries.start) + query);
-  }
-
   /// To the warp that adds the piece to global memory in one bulk operation.
-  __device__ __forceinline__ void hand_over(const Accumulator<RowSums::kSlabChannels>& dq,
-                                            const Step& step, const PiecePlace<kTiling>& place) {
-    const std::int64_t index = dq_index(step, dq_query(step, place.first_query));
-    auto* rows = &shared_.handover[consumer()][warp_row() + row_in_warp(0)];
-    Ring<1>& ring = shared_.dq_rings[consumer()];
-    ring.wait_until_free(step.index);
+  template <int kColumns>
+  __device__ __forceinline__ void hand_over(const Accumulator<kColumns>& dq, const Step& step,
+                                            int piece) {
+    const int row = warp_row() + row_in_warp(0);
+    const int query = step.block * kTiling.queries - work_.q_padding +
+                      PiecePlace<kTiling>(consumer(), piece).first_query + row;
+    const std::int64_t index = args_.rows.dq.index(work_.sequence, step.head,
+                                                   static_cast<int>(work_.queries.start) + query);
+    auto* rows = &shared_.dq_piece(consumer(), piece, step.index)[row];
+    auto& ring = shared_.dq_rings[consumer()];
+    const unsigned item = step.index * kTiling.pieces() + piece;
+
+    ring.wait_until_free(item);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       rows[8 * (i % 2)][RowSums::position(index, i / 2, lane_index() % kQuadLanes)] =
-          chunk_of(dq, i % 2, i / 2);
+          chunk_of(dq, i % 2, 4 * piece + i / 2);
     }
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
-    ring.publish(step.index);
-  }
-
-  /// Straight from registers: the wide tiling leaves no shared memory to stage dq in.
-  __device__ __forceinline__ void add_to_sums(const Accumulator<kChannels>& dq,
-                                              const Step& step) const {
-    const RowSums& sums = args_.rows.dq;
-    const int query = dq_query(step, 0);
-    const std::int64_t index = dq_index(step, query);
-#pragma unroll
-    for (int slab = 0; slab < kChannels / RowSums::kSlabChannels; ++slab) {
-      const int target_slab = first_channel() / RowSums::kSlabChannels + slab;
-      float4* rows = sums.row(target_slab, index);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        if (query + 8 * (i % 2) < 0 || target_slab >= sums.slabs) continue;
-        add_atomically(rows + 8 * (i % 2) * RowSums::kRowChunks +
-                           RowSums::position(index, i / 2, lane_index() % kQuadLanes),
-                       chunk_of(dq, i % 2, 4 * slab + i / 2));
-      }
-    }
+    ring.publish(item);
   }
 
   __device__ __forceinline__ void write_key_gradients() {

@@ -30,6 +30,8 @@ struct Tiling {
   /// A consumer owns 64 keys with all their channels, if its registers hold that. If not, both take
   /// the same keys, and each has half the queries of the scores and half the channels of the sums.
   [[nodiscard]] constexpr bool wide() const { return keys == kWarpgroupRows; }
+  /// The 64 x 64 pieces of dq that a consumer computes in a step.
+  [[nodiscard]] constexpr int pieces() const { return wide() ? 2 : 1; }
 };
 
 /// Narrowest first.
@@ -124,29 +126,43 @@ struct Shared {
   BlockStatistics<kTiling.queries> statistics[kStages];
   Work work;
 
-  Ring<1> k_ring, v_ring, dq_rings[kConsumers];
+  Ring<1> k_ring, v_ring;
+  Ring<kTiling.pieces()> dq_rings[kConsumers];
   Ring<kStages> q_ring, dout_ring;
 
   __device__ void initialise() {
     k_ring.initialise(1);
     v_ring.initialise(1);
-    q_ring.initialise(kConsumerWarps, 2);
-    dout_ring.initialise(kConsumerWarps);
+    const int last_users = kTiling.wide() ? kConsumers : kConsumerWarps;  // see dq_piece()
+    q_ring.initialise(last_users, 2);
+    dout_ring.initialise(last_users);
     for (int consumer = 0; consumer < kConsumers; ++consumer) {
       dq_rings[consumer].initialise(1, ptx::kWarpgroupSize);
     }
   }
+
+  /// Where a piece of dq waits to be added to global memory. The wide tiling has no room to spare,
+  /// and borrows the consumer's half of the step's dout and q. The warp that adds a piece then
+  /// releases that slot.
+  __device__ DqPiece& dq_piece(int consumer, int piece, unsigned step) {
+    if constexpr (kTiling.wide()) {
+      static_assert(sizeof(QueryTile) == kConsumers * sizeof(DqPiece));
+      return reinterpret_cast<DqPiece*>(&(piece == 0 ? dout : q)[step % kStages])[consumer];
+    } else {
+      return handover[consumer];
+    }
+  }
 };
 
-/// Which piece of a step's dq a consumer computes: of two slabs, or of two runs of 64 queries.
-/// A slab past the head size is computed, to keep the consumers in step, and then dropped.
+/// Where a consumer's piece lies in a step's dq. A slab past the head size is computed, to keep the
+/// consumers in step, and then dropped.
 template <Tiling kTiling>
 struct PiecePlace {
   int first_query, slab;
 
-  __device__ explicit PiecePlace(int consumer)
+  __device__ PiecePlace(int consumer, int piece)
       : first_query(kTiling.queries > kWarpgroupRows ? consumer * kWarpgroupRows : 0),
-        slab(kTiling.queries > kWarpgroupRows ? 0 : consumer) {}
+        slab(kTiling.queries > kWarpgroupRows ? 0 : consumer * kTiling.pieces() + piece) {}
 };
 
 /// Launches the kernel with kTilings[tiling], and fills in the grid's threads and shared memory.

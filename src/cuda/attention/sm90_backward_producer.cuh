@@ -122,47 +122,57 @@ __device__ __forceinline__ int turn_of(const Work& work, const Arguments& args, 
          (max(work.position + first_query - args.window.left, 0) + k_padding) / kTiling.keys;
 }
 
+/// By one thread. Returns once `piece` has been read, or in deterministic mode once it is added.
+template <Tiling kTiling>
+__device__ __forceinline__ void add_dq_piece(const DqPiece& piece, const PiecePlace<kTiling>& place,
+                                             const Work& work, const Arguments& args, int head,
+                                             int block) {
+  namespace bulk = ::cuda::ptx;
+  const RowSums& dq = args.rows.dq;
+  const Interval rows =
+      real_queries(work, block * kTiling.queries + place.first_query, kWarpgroupRows);
+  if (rows.size() == 0 || place.slab >= dq.slabs) return;
+
+  const std::int64_t first = dq.index(work.sequence, head, rows.begin);
+  const auto turn = [&] {
+    return ::cuda::atomic_ref<int, ::cuda::thread_scope_device>(
+        args.turns[place.slab * dq.index.count + first + rows.size() - 1]);
+  };
+  if (args.turns != nullptr) {
+    // Overlapping sequences could count past a turn, so this waits for "at least".
+    const int own_turn = turn_of<kTiling>(work, args, block);
+    while (turn().load(::cuda::memory_order_acquire) < own_turn) {
+    }
+    bulk::fence_proxy_async(bulk::space_global);
+  }
+  bulk::cp_reduce_async_bulk(
+      bulk::space_global, bulk::space_shared, bulk::op_add, &dq.row(place.slab, first)->x,
+      &piece[kWarpgroupRows - rows.size()][0].x, rows.size() * sizeof(piece[0]));
+  bulk::cp_async_bulk_commit_group();
+  bulk::cp_async_bulk_wait_group_read(bulk::n32_t<0>{});
+  if (args.turns != nullptr) {
+    bulk::cp_async_bulk_wait_group(bulk::n32_t<0>{});
+    turn().fetch_add(1, ::cuda::memory_order_release);
+  }
+}
+
 /// By lane 0.
 template <class T, Tiling kTiling>
 __device__ __forceinline__ void add_dq_pieces(Shared<T, kTiling>& shared, const Arguments& args,
                                               int consumer) {
-  namespace bulk = ::cuda::ptx;
-  using Turn = ::cuda::atomic_ref<int, ::cuda::thread_scope_device>;
-  const Work& work = shared.work;
-  const RowSums& dq = args.rows.dq;
-  const PiecePlace<kTiling> place(consumer);
-  Ring<1>& ring = shared.dq_rings[consumer];
-
-  for_each_step(work, [&](unsigned step, int head, int block) {
-    const Interval rows =
-        real_queries(work, block * kTiling.queries + place.first_query, kWarpgroupRows);
-    ring.wait_until_full(step);
-    if (rows.size() == 0 || place.slab >= dq.slabs) return ring.release(step);
-
-    const std::int64_t first = dq.index(work.sequence, head, rows.begin);
-    const auto turn = [&] {
-      return Turn(args.turns[place.slab * dq.index.count + first + rows.size() - 1]);
-    };
-    if (args.turns != nullptr) {
-      // Overlapping sequences could count past a turn, so this waits for "at least".
-      const int own_turn = turn_of<kTiling>(work, args, block);
-      while (turn().load(::cuda::memory_order_acquire) < own_turn) {
-      }
-      bulk::fence_proxy_async(bulk::space_global);
-    }
-    bulk::cp_reduce_async_bulk(bulk::space_global, bulk::space_shared, bulk::op_add,
-                               &dq.row(place.slab, first)->x,
-                               &shared.handover[consumer][kWarpgroupRows - rows.size()][0].x,
-                               rows.size() * sizeof(float4) * RowSums::kRowChunks);
-    bulk::cp_async_bulk_commit_group();
-    bulk::cp_async_bulk_wait_group_read(bulk::n32_t<0>{});
-    ring.release(step);
-    if (args.turns != nullptr) {
-      bulk::cp_async_bulk_wait_group(bulk::n32_t<0>{});
-      turn().fetch_add(1, ::cuda::memory_order_release);
+  constexpr int kPieces = kTiling.pieces();
+  auto& ring = shared.dq_rings[consumer];
+  for_each_step(shared.work, [&](unsigned step, int head, int block) {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      ring.wait_until_full(step * kPieces + piece);
+      add_dq_piece<kTiling>(shared.dq_piece(consumer, piece, step), {consumer, piece}, shared.work,
+                            args, head, block);
+      ring.release(step * kPieces + piece);
+      if (kTiling.wide()) (piece == 0 ? shared.dout_ring : shared.q_ring).release(step);
     }
   });
-  bulk::cp_async_bulk_wait_group(bulk::n32_t<0>{});
+  ::cuda::ptx::cp_async_bulk_wait_group(::cuda::ptx::n32_t<0>{});
 }
 
 template <class T, Tiling kTiling>
@@ -171,7 +181,7 @@ __device__ __forceinline__ void produce(Shared<T, kTiling>& shared, const Argume
   if (warp == 1) return load_statistics(shared, args);
   if (lane_index() != 0) return;
   if (warp == 0) return load_tiles(shared, args);
-  if constexpr (!kTiling.wide()) add_dq_pieces(shared, args, warp - 2);
+  add_dq_pieces(shared, args, warp - 2);
 }
 
 }  // namespace kops::cuda::sm90::backward

@@ -2,8 +2,10 @@
 //
 // Shapes: f16 or bf16; head sizes that are multiples of 8, padded to those in kTilings; whole,
 // padded or packed sequences; every option but pages.
+//
 // Tiling: one block on each SM takes tiles of 128 or 192 queries of one head. A producer warpgroup
 // (sm90_producer.cuh) streams key and value blocks to 2 or 3 consumers (sm90_consumer.cuh).
+//
 // Limits: a positive scale; contiguous, 16-byte aligned rows of q, k, v and out.
 #include <algorithm>
 #include <cmath>

@@ -18,6 +18,14 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global, boo
                : "memory");
 }
 
+/// Starts copying one word to shared memory.
+__device__ __forceinline__ void copy_async(int* shared, const int* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
+               :
+               : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))), "l"(global)
+               : "memory");
+}
+
 __device__ __forceinline__ void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -32,7 +40,7 @@ __device__ __forceinline__ void wait_for_copies() {
 template <bool kTransposed>
 __device__ __forceinline__ void load_matrices(std::uint32_t (&pairs)[4], const void* row) {
   const auto address = static_cast<std::uint32_t>(__cvta_generic_to_shared(row));
-  if constexpr (kTransposed) {
+  if constexpr (kTransposed) {  // NOLINT(bugprone-branch-clone): it does not compare asm text
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
                  : "r"(address)
@@ -54,7 +62,7 @@ __device__ __forceinline__ void mma(float* d, const std::uint32_t (&a)[4], std::
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
-  if constexpr (std::is_same_v<T, __half>) {
+  if constexpr (std::is_same_v<T, __half>) {  // NOLINT(bugprone-branch-clone)
     KOPS_MMA("f16");
   } else {
     KOPS_MMA("bf16");

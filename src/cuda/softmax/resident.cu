@@ -4,6 +4,7 @@
 // element each of the row's unaligned head and tail. A row takes 8 to 32 lanes, a block, or on
 // Hopper a cluster of up to 16 blocks. Each thread exponentiates against its own maximum, so the
 // row needs only one round of communication.
+//
 // Limits: f16, bf16 and f32; contiguous rows, aligned alike in x and out; no bias or mask; at most
 // 32768 elements for each block of a cluster.
 #include <bit>

@@ -155,10 +155,11 @@ void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call
   if (spec.max_k_len != 0) call.mention("max_k_len", spec.max_k_len);
 }
 
-void require_tensor_cores(const std::vector<Array>& rows, Call& call) {
+void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& rows, Call& call) {
   const auto aligned = [](const Array& array) {
     return array.origin() % size_of(array.type()) == 0;
   };
+  if (spec.queries.count == 0) return;  // there is nothing to multiply
   if (!std::ranges::all_of(rows, suits_tensor_cores)) return;
   if (!std::ranges::all_of(call.inputs, aligned)) return;
   if (!std::ranges::all_of(call.outputs, aligned, &Expectation::output)) return;
@@ -172,7 +173,7 @@ Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& t
   AttentionResults expected = attention_reference(spec, tensors);
   call.add_output("out", tensors.out, std::move(expected.out));
   call.add_output("lse", tensors.lse, std::move(expected.lse));
-  require_tensor_cores({tensors.q, tensors.k, tensors.v, tensors.out}, call);
+  require_tensor_cores(spec, {tensors.q, tensors.k, tensors.v, tensors.out}, call);
 
   call.invoke = [tensors, opts = make_options(spec, tensors)](const kops_exec* exec) {
     return kops_attention(tensors.q.tensor(), tensors.k.tensor(), tensors.v.tensor(),

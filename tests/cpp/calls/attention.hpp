@@ -56,7 +56,7 @@ kops_attention_opts make_options(const AttentionSpec& spec, const AttentionTenso
 /// Gives the call the inputs and options that the forward and backward passes share.
 void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call& call);
 /// Keeps the call off `generic` if its `rows`, the tensors of heads, all suit tensor cores.
-void require_tensor_cores(const std::vector<Array>& rows, Call& call);
+void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& rows, Call& call);
 
 Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors);
 Call prepare(Device device, const AttentionSpec& spec);

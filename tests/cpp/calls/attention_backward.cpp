@@ -131,7 +131,8 @@ Call prepare(Device device, const BackwardSpec& spec) {
   call.add_input("dout", tensors.dout);
   call.add_input("dlse", tensors.dlse);
   add_gradients(spec, tensors, call);
-  require_tensor_cores({forward.q, forward.k, forward.v, forward.out, tensors.dout, tensors.dq,
+  require_tensor_cores(spec.forward,
+                       {forward.q, forward.k, forward.v, forward.out, tensors.dout, tensors.dq,
                         tensors.dk, tensors.dv},
                        call);
 
