@@ -20,6 +20,7 @@ add_library(kops_cuda OBJECT
   attention/sm80_kernel_f16.cu
   attention/sm80_mma.cu
   attention/sm80_plan.cu
+  attention/sm80_split.cu
   device.cpp
   kernels.cpp
   matmul/cublaslt.cpp

@@ -8,8 +8,8 @@ namespace kops::cuda {
 extern const Kernel<MatmulProblem> kMatmulCublaslt, kMatmulCublasltStaged, kMatmulGeneric;
 extern const Kernel<AddProblem> kAddVector, kAddGeneric;
 extern const Kernel<SoftmaxProblem> kSoftmaxResident, kSoftmaxGeneric;
-extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm90Wgmma, kAttentionSm80Mma,
-    kAttentionGeneric;
+extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm80Split,
+    kAttentionSm90Wgmma, kAttentionSm80Mma, kAttentionGeneric;
 extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
     kAttentionBackwardSm80Mma, kAttentionBackwardGeneric;
 extern const Kernel<MergeProblem> kMergeRows;
@@ -19,8 +19,9 @@ const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
   static constexpr std::array kSoftmax{&kSoftmaxResident, &kSoftmaxGeneric};
-  static constexpr std::array kAttention{&kAttentionSm80Decode, &kAttentionSm90Wgmma,
-                                         &kAttentionSm80Mma, &kAttentionGeneric};
+  static constexpr std::array kAttention{&kAttentionSm80Decode, &kAttentionSm80Split,
+                                         &kAttentionSm90Wgmma, &kAttentionSm80Mma,
+                                         &kAttentionGeneric};
   static constexpr std::array kBackward{&kAttentionBackwardSm90Wgmma, &kAttentionBackwardSm80Mma,
                                         &kAttentionBackwardGeneric};
   static constexpr std::array kMerge{&kMergeRows};

@@ -23,7 +23,18 @@ struct Grid {
   /// Start while the stream's previous kernel drains. The kernel must call
   /// ptx::wait_for_previous_kernel() before it touches global memory.
   bool early_start = false;
+  /// The grid's second axis, up to 65535.
+  int block_rows = 1;
 };
+
+/// The most shared memory that a block may have.
+inline int shared_limit(const Device& device) {
+  switch (device.info().compute_capability) {
+    case 80: return 163 * 1024;
+    case 90: return 227 * 1024;
+    default: return 99 * 1024;
+  }
+}
 
 /// For a kernel that strides over its work: enough blocks to fill the GPU many times over.
 inline std::int64_t striding_blocks(std::int64_t wanted, const Device& device) {
@@ -54,7 +65,7 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& devic
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), grid.block_rows),
                                   grid.threads,
                                   grid.shared_bytes,
                                   stream_of(device),

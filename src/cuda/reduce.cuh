@@ -30,6 +30,16 @@ __device__ T reduce_lanes(T value, Combine combine, int lanes = kWarpSize) {
   return value;
 }
 
+/// The sum over this lane and the lower ones. The whole warp must call it.
+__device__ __forceinline__ int running_sum(int value) {
+#pragma unroll
+  for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
+    const int earlier = __shfl_up_sync(kAllLanes, value, distance);
+    value += threadIdx.x % kWarpSize >= distance ? earlier : 0;
+  }
+  return value;
+}
+
 /// Over the threads that share threadIdx.y. More than a warp of them must be the whole block.
 template <class T, class Combine>
 __device__ T reduce_row(T value, Combine combine) {

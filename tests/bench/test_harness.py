@@ -12,6 +12,8 @@ from functools import partial
 
 import pytest
 import torch
+
+import kops
 from bench import peaks, suites
 from bench.accuracy import tensors_of
 from bench.case import Contender
@@ -20,8 +22,6 @@ from bench.report import SuiteReport
 from bench.suites.add import Add
 from bench.suites.matmul import Matmul
 from bench.worker import Worker, rehearse
-
-import kops
 
 SETTINGS = Settings(quick=True)
 SOUND = Add("cpu", torch.float32, 1000)

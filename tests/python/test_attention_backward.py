@@ -126,3 +126,32 @@ def test_deterministic_gradients_repeat(backend, normal):
         first, second = (backend.call(gradients, *inputs, causal=True) for _ in range(2))
     for x, y in zip(first[:3], second[:3], strict=True):
         assert x.tobytes() == y.tobytes()
+
+
+def gradients_by_every_candidate(backend, dout, q, k, v, **options):
+    inputs = (dout, q, k, v, *backend.call(kops.attention, q, k, v, return_lse=True, **options))
+    placed = {name: backend.put(value) for name, value in options.items()}
+    report = kops.explain(kops.attention_backward, *map(backend.put, inputs), **placed)
+    for kernel in report.candidates:
+        with kops.options(kernel=kernel):
+            yield kernel, backend.call(kops.attention_backward, *inputs, **options)[:3]
+
+
+@BOTH_DEVICES
+@pytest.mark.parametrize("value", [8320, 8704, 9216, 33280])
+def test_one_key_with_a_huge_score_takes_the_whole_gradient(backend, normal, value):
+    q, k = np.full((2, 1, 1, 1, 64), value, dtype=np.float16)
+    v, dout = normal(2, 1, 1, 1, 64).astype(np.float16)
+    for kernel, (dq, dk, dv) in gradients_by_every_candidate(backend, dout, q, k, v):
+        np.testing.assert_array_equal(dv, dout, err_msg=kernel)
+        assert np.isfinite([dq, dk]).all(), kernel
+
+
+@BOTH_DEVICES
+def test_a_row_biased_by_the_lowest_float_keeps_gradients_finite(backend, normal):
+    dout, q, k, v = normal(4, 1, 40, 2, 64).astype(np.float16)
+    bias = np.zeros((40, 40), dtype=np.float32)
+    bias[3] = np.finfo(np.float32).min
+    options = {"bias": bias, "mask": np.arange(40) != 7}
+    for kernel, results in gradients_by_every_candidate(backend, dout, q, k, v, **options):
+        assert np.isfinite(results).all(), kernel

@@ -43,4 +43,4 @@ def test_context_attention(torch, normal, device, batch, slopes):
     np.testing.assert_allclose(o.cpu().numpy(), expected, rtol=1e-3, atol=1e-2, equal_nan=False)
     if device == "cuda" and is_hopper(torch):
         report = kops.explain(function, *arguments)
-        assert report.kernel.startswith(("sm90_wgmma", "sm80_decode")), report.declined
+        assert report.kernel.startswith(("sm90_wgmma", "sm80_split")), report.declined

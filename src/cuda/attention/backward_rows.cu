@@ -3,7 +3,7 @@
 // Tiling: a block takes 32 rows of one head, 8 lanes a row. Blocks run from the last head to the
 // first, against the main kernel's order, so that each kernel starts on what the last left in L2.
 #include "cuda/attention/backward_rows.hpp"
-#include "cuda/attention/score_terms.cuh"
+#include "cuda/attention/eligibility.cuh"
 #include "cuda/reduce.cuh"
 
 namespace kops::cuda {
@@ -37,10 +37,7 @@ struct RowWalk {
   /// start.
   template <class Function>
   __device__ void for_each_row(const Function& function) const {
-#if __CUDA_ARCH__ >= 900
-    ptx::wait_for_previous_kernel();
-    ptx::let_next_kernel_start();
-#endif
+    ptx::follow_previous_kernel();
     const unsigned block = gridDim.x - 1 - blockIdx.x;
     const auto sequence = static_cast<int>(block / slots / heads);
     const auto head = static_cast<int>(block / slots % heads);
@@ -130,25 +127,11 @@ __global__ void __launch_bounds__(kRowLanes* kBlockRows)
 
 const char* reject_for_tensor_cores(const AttentionBackwardProblem& problem) {
   const AttentionProblem& forward = problem.forward;
-  if (!is_half(forward.q.dtype)) return "it takes f16 and bf16";
-  for (const std::int64_t size : {forward.head_size, forward.value_size}) {
-    if (size == 0 || size > 256 || size % 8 != 0) return "it takes head sizes of 8, 16, ... 256";
-  }
-  if (std::min({forward.batch, forward.heads, forward.queries.rows, forward.keys.rows}) == 0) {
-    return "there are no queries or no keys";
-  }
-  if (const char* reason = reject_large_indices(forward)) return reason;
+  if (const char* reason = reject_for_tensor_cores(forward)) return reason;
   if (max_tiles(forward.keys, forward.batch, forward.heads, 32) >= kMaxRows)
     return "it takes fewer than 2^28 key tiles";
-  if (const char* reason = reject_score_terms(forward)) return reason;
-
-  for (const Strided<4>* tensor : {&forward.q, &forward.k, &forward.v, &forward.out, &problem.dout,
-                                   &problem.dq, &problem.dk, &problem.dv}) {
-    if (!has_vector_rows(*tensor, 0)) return "every row must be contiguous and aligned to 16 bytes";
-  }
-  const bool aligned =
-      is_aligned(forward.lse.data, sizeof(float)) && is_aligned(problem.dlse.data, sizeof(float));
-  return aligned ? nullptr : "lse or dlse is not aligned to its type";
+  if (!is_aligned(problem.dlse.data, sizeof(float))) return "dlse is not aligned to its type";
+  return reject_rows({&problem.dout, &problem.dq, &problem.dk, &problem.dv});
 }
 
 void prepare_backward_rows(const AttentionBackwardProblem& problem, const BackwardRows& rows,

@@ -9,6 +9,7 @@
 // The workspace holds each query's delta, which the first pass leaves for the others.
 #include "core/kernel.hpp"
 #include "cuda/attention/backward_extras.hpp"
+#include "cuda/attention/backward_rows.hpp"
 #include "cuda/attention/generic_head.cuh"
 #include "cuda/reduce.cuh"
 
@@ -55,9 +56,11 @@ __device__ Gradient<Value> differentiate(const Head& head, std::int64_t i, std::
                                          Value dout_v, Statistics<Value> query) {
   const Score<Value> score = head.score(qk, i, j);
   if (score.value == -kInfinity<Value> || query.lse == -kInfinity<Value>) return {};
-  // Another kernel's lse can lie far below a huge score. Not fmin, which would drop a NaN.
-  const Value exponent = score.value - query.lse;
-  const Value weight = exp(exponent > 0 ? 0 : exponent);
+  Value exponent = score.value - query.lse;
+  if constexpr (std::is_same_v<Value, float>) {
+    exponent = settle_exponent(exponent, query.lse);  // another kernel may have rounded the lse
+  }
+  const Value weight = exp(exponent);
   const auto survives = head.dropout_factor<Value>(i, j);
   const Value of_score = weight * (survives * dout_v - query.delta);
   return {weight * survives, of_score, of_score * score.slope};

@@ -15,11 +15,6 @@ inline bool has_rare_terms(const AttentionProblem& problem) {
   return problem.bias || problem.mask || problem.softcap != 0 || problem.dropout;
 }
 
-inline const char* reject_score_terms(const AttentionProblem& problem) {
-  const bool aligned = is_aligned(problem.bias.data, size_of(problem.bias.dtype));
-  return aligned ? nullptr : "bias is not aligned to its type";
-}
-
 /// Where a register tile lies among one head's scores. `query` and `key` are those of the warp's
 /// row 0 and column 0, counted within the sequence; the tile may reach outside it on any side.
 /// With `kKeysAsRows`, the tile is transposed.

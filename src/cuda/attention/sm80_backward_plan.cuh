@@ -60,15 +60,6 @@ struct Shared {
   }
 };
 
-/// The shared memory that one block may have.
-inline int shared_limit(const Device& device) {
-  switch (device.info().compute_capability) {
-    case 80: return 163 * 1024;
-    case 90: return 227 * 1024;
-    default: return 99 * 1024;
-  }
-}
-
 struct Arguments {
   AttentionBackwardProblem problem;
   BackwardRows rows;

@@ -1,4 +1,4 @@
-// The attention forward kernel on mma.sync and cp.async, behind both sm80_mma and sm80_decode.
+// The attention forward kernel on mma.sync and cp.async, behind both sm80_mma and sm80_split.
 //
 // A tile holds the rows of one sequence that share a key head, so keys and values are read once for
 // all those heads. Its queries stay in shared memory while key and value blocks take turns in a
@@ -39,8 +39,6 @@ class TileAttention {
   static constexpr int kBuffers = kTilings[kIndex].buffers;
   static constexpr int kThreads = kTilings[kIndex].threads();
   static constexpr bool kGeneral = kTilings[kIndex].general;
-  static constexpr int kKeyWarps = kTilings[kIndex].key_warps();
-  static constexpr int kWarpKeys = kKeys / kKeyWarps;
   static constexpr int kTiles = kTilings[kIndex].warp_rows() / kWarpRows;
 
   using Buffer = SharedTile<T, kKeys, kChannels>;
@@ -69,12 +67,11 @@ class TileAttention {
     }
     clear(output_);
 
-    for (int block = keys.begin; block < keys.end; block += kKeys) {
-      const int key = block + warp_key();
+    for (int key = keys.begin; key < keys.end; key += kKeys) {
       Scores scores[kTiles];
       multiply_keys(scores, next_buffer(loader, 0));
       if (kGeneral && args_.scored) add_terms(scores[0], key);
-      if (key < unmasked.begin || key + kWarpKeys > unmasked.end) mask(scores, key);
+      if (key < unmasked.begin || key + kKeys > unmasked.end) mask(scores, key);
 
       Buffer& values = next_buffer(loader, 1);
 #pragma unroll
@@ -85,21 +82,20 @@ class TileAttention {
       multiply_values(scores, values);
     }
 
-    // From here on the shared tiles serve for merging and staging.
+    // From here on the shared tiles serve for staging.
     ptx::wait_for_copies<0>();
     __syncthreads();
     store();
   }
 
  private:
-  using Scores = Accumulator<kWarpKeys>;
+  using Scores = Accumulator<kKeys>;
   using Loader = BlockLoader<T, kThreads, kKeys, kBuffers / 2>;
   static_assert(!kGeneral || kTiles == 1);
 
   __device__ static int warp() { return static_cast<int>(threadIdx.x % kThreads / kWarpSize); }
-  /// This warp's first key in a block, and the first row of its register tile `t`.
-  __device__ static int warp_key() { return warp() % kKeyWarps * kWarpKeys; }
-  __device__ static int warp_row(int t) { return (warp() / kKeyWarps * kTiles + t) * kWarpRows; }
+  /// The first row of this warp's register tile `t`.
+  __device__ static int warp_row(int t) { return (warp() * kTiles + t) * kWarpRows; }
 
   [[nodiscard]] __device__ __forceinline__ Row row_at(int tile_row) const {
     return {args_, work_.kv_head, first_row_ + tile_row};
@@ -152,20 +148,20 @@ class TileAttention {
       for (int t = 0; t < kTiles; ++t) {
         load_left(queries[t], shared_.queries, warp_row(t), step);
       }
-      multiply_step_transposed(scores, queries, keys, warp_key(), step);
+      multiply_step_transposed(scores, queries, keys, 0, step);
     }
   }
 
   __device__ __forceinline__ void multiply_values(const Scores (&weights)[kTiles], Buffer& values) {
 #pragma unroll
-    for (int step = 0; step < kWarpKeys / 16; ++step) {
+    for (int step = 0; step < kKeys / 16; ++step) {
       std::uint32_t rounded[kTiles][4];
 #pragma unroll
       for (int i = 0; i < 4 * kTiles; ++i) {
         const float* pair = &weights[i / 4].values[8 * step + i % 4 * 2];
         rounded[i / 4][i % 4] = ptx::pack<T>(pair[0], pair[1]);
       }
-      multiply_step(output_, rounded, values, warp_key() + 16 * step);
+      multiply_step(output_, rounded, values, 16 * step);
     }
   }
 
@@ -211,14 +207,8 @@ class TileAttention {
   __device__ __forceinline__ void store() {
 #pragma unroll
     for (int t = 0; t < kTiles; ++t) {
-      PartialSum parts[2] = {partial_sum(softmax_[t], 0, args_.scale),
-                             partial_sum(softmax_[t], 1, args_.scale)};
-      if constexpr (kKeyWarps > 1) {
-        using Exchange = WarpExchange<kKeyWarps, kChannels>;
-        static_assert(sizeof(Exchange) <= sizeof(shared_.ring));
-        reinterpret_cast<Exchange*>(shared_.ring)->merge(parts, output_[t]);
-        if (warp() != 0) return;
-      }
+      const PartialSum parts[2] = {softmax_[t].partial(0, args_.scale),
+                                   softmax_[t].partial(1, args_.scale)};
       const int first_row = ptx::anchored(first_row_ + warp_row(t));
       if (kGeneral && work_.splits > 1) {
         store_piece(args_, sequence_, first_row, parts, output_[t]);
@@ -244,9 +234,9 @@ __global__ void __launch_bounds__(TileAttention<T, kIndex>::kThreads)
   using Tile = TileAttention<T, kIndex>;
   extern __shared__ __align__(1024) uint4 forward_tiles[];
   auto& shared = *reinterpret_cast<typename Tile::Shared*>(forward_tiles);
-  follow_previous_kernel();
+  ptx::follow_previous_kernel();
 
-  const bool decode = Tile::kKeyWarps > 1 || (Tile::kGeneral && args.decode);
+  const bool decode = Tile::kGeneral && args.decode;
   const Work work = decode ? find_piece<Tile::kKeys>(args) : find_tile<Tile::kRows>(args);
   if (work.sequence < 0) return;
 
@@ -266,13 +256,9 @@ __global__ void __launch_bounds__(TileAttention<T, kIndex>::kThreads)
 template <class T, std::size_t kIndex>
 void launch_tiling(const Arguments& args, std::int64_t blocks, const Device& device) {
   constexpr Tiling kTiling = kTilings[kIndex];
-  raise_limit<attend<T, kIndex>, cudaFuncAttributeMaxDynamicSharedMemorySize>(
-      kTiling.shared_bytes());
-  const Grid grid{.blocks = blocks,
-                  .threads = kTiling.threads(),
-                  .shared_bytes = kTiling.shared_bytes(),
-                  .early_start = starts_early(device)};
-  launch(attend<T, kIndex>, grid, device, args);
+  const Grid grid{
+      .blocks = blocks, .threads = kTiling.threads(), .early_start = starts_early(device)};
+  launch_with_shared<attend<T, kIndex>, kTiling.shared_bytes()>(grid, device, args);
 }
 
 template <class T, std::size_t... kIndices>

@@ -24,9 +24,7 @@ struct Tiling {
   /// Whether it can apply score terms and decode. The others keep their registers for larger tiles.
   bool general;
 
-  /// The warps share out the rows, unless there are too few, and then they share out the keys.
-  [[nodiscard]] constexpr int key_warps() const { return rows == kWarpRows ? warps : 1; }
-  [[nodiscard]] constexpr int warp_rows() const { return rows * key_warps() / warps; }
+  [[nodiscard]] constexpr int warp_rows() const { return rows / warps; }
   [[nodiscard]] constexpr int threads() const { return warps * kWarpSize; }
   [[nodiscard]] constexpr int shared_bytes() const {
     return (rows + buffers * keys) * round_up(channels, 64) * 2;
@@ -44,20 +42,11 @@ constexpr std::array kTilings{
     Tiling{192, 64, 64, 4, 2, false},
     Tiling{256, 64, 64, 4, 2, false},
     Tiling{256, 128, 64, 8, 2, false},
-    // Prefill with score terms, and decode of more than 16 rows.
+    // Prefill with score terms, and split keys.
     Tiling{64, 64, 64, 4, 5, true},
     Tiling{96, 64, 64, 4, 4, true},
     Tiling{128, 64, 64, 4, 4, true},
     Tiling{256, 64, 32, 4, 4, true},
-    // Decode, with 64 KB in flight.
-    Tiling{64, 16, 128, 4, 5, true},
-    Tiling{128, 16, 64, 4, 5, true},
-    Tiling{256, 16, 32, 2, 5, true},
-};
-
-/// A softmax over some of a row's keys: its denominator is sum * exp(reference).
-struct alignas(8) PartialSum {
-  float reference, sum;
 };
 
 /// How decode cuts the sequences' keys into pieces, and where the results of the pieces go.

@@ -8,14 +8,6 @@
 
 namespace kops::cuda::sm80 {
 
-/// Both halves of Grid::early_start, where the GPU has it.
-__device__ __forceinline__ void follow_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  ptx::wait_for_previous_kernel();
-  ptx::let_next_kernel_start();
-#endif
-}
-
 /// One sequence. Its rows are counted for one key head.
 struct Sequence {
   int index, q_start, q_length, k_start, k_length, rows, position;
@@ -113,13 +105,7 @@ __device__ __forceinline__ Work find_piece(const Arguments& args) {
   for (int first = 0; first < batch; first += kWarpSize) {
     const int blocks = divisible_blocks<kKeys>(args, first + lane);
     const int count = first + lane < batch ? piece_count(blocks, pieces_per_block) : 0;
-    int through = count;
-#pragma unroll
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const int earlier = __shfl_up_sync(kAllLanes, through, distance);
-      through += lane >= distance ? earlier : 0;
-    }
-    through += before;
+    const int through = before + running_sum(count);
     before = __shfl_sync(kAllLanes, through, kWarpSize - 1);
     if (before <= piece) continue;
 

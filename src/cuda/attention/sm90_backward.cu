@@ -29,30 +29,16 @@ std::size_t tiling_index(const AttentionProblem& problem) {
   return std::find_if(kTilings.begin(), kTilings.end(), holds) - kTilings.begin();
 }
 
-struct Mapped {
-  const Strided<4>& tensor;
-  std::array<std::int64_t, 4> extents;
-};
-
-/// q, k, v and dout.
-std::array<Mapped, 4> mapped_tensors(const AttentionBackwardProblem& problem) {
+RowTensor mapped_dout(const AttentionBackwardProblem& problem) {
   const AttentionProblem& forward = problem.forward;
-  const auto extents = [&](const Sequences& side, std::int64_t heads, std::int64_t channels) {
-    return std::array{side.packed ? 1 : forward.batch, side.rows, heads, channels};
-  };
-  return {{{forward.q, extents(forward.queries, forward.heads, forward.head_size)},
-           {forward.k, extents(forward.keys, forward.kv_heads, forward.head_size)},
-           {forward.v, extents(forward.keys, forward.kv_heads, forward.value_size)},
-           {problem.dout, extents(forward.queries, forward.heads, forward.value_size)}}};
+  return {problem.dout, forward.queries, forward.batch, forward.heads, forward.value_size};
 }
 
 const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
   if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
-  for (const auto& [tensor, extents] : mapped_tensors(problem)) {
-    if (!fits_row_map(tensor, extents)) return "a stride is zero, negative or too large for TMA";
-  }
-  return nullptr;
+  const MappedInputs inputs(problem.forward);
+  return reject_row_maps({inputs.q, inputs.k, inputs.v, mapped_dout(problem)});
 }
 
 /// Where things lie in the workspace.
@@ -146,12 +132,12 @@ void run(const AttentionBackwardProblem& problem, const Config& config, std::byt
   const Tiling& tiling = kTilings[index];
   const auto parts = static_cast<int>(config.knobs[0]);
   const Workspace workspace(problem, parts, memory);
-  const auto [q, k, v, dout] = mapped_tensors(problem);
+  const MappedInputs inputs(forward);
   const Arguments args{
-      .q_map = make_row_map(q.tensor, q.extents, tiling.queries),
-      .k_map = make_row_map(k.tensor, k.extents, tiling.keys),
-      .v_map = make_row_map(v.tensor, v.extents, tiling.keys),
-      .dout_map = make_row_map(dout.tensor, dout.extents, tiling.queries),
+      .q_map = make_row_map(inputs.q, tiling.queries),
+      .k_map = make_row_map(inputs.k, tiling.keys),
+      .v_map = make_row_map(inputs.v, tiling.keys),
+      .dout_map = make_row_map(mapped_dout(problem), tiling.queries),
       .problem = problem,
       .rows = workspace.rows,
       .to_log2 = static_cast<float>(forward.scale * ptx::kLog2E),

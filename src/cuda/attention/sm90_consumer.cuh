@@ -118,7 +118,7 @@ class Consumer {
     const Strided<3>& lse = args_.problem.lse;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const RowTotal total = softmax_.total(half, tile.sink, args_.scale);
+      const RowTotal total = softmax_.partial(half, args_.scale).finish(tile.sink);
       factors[half] = total.factor;
       if constexpr (kTiling.scored()) factors[half] *= args_.terms.survivor_scale;
       const int row = first_row() + row_in_warp(half);

@@ -8,14 +8,11 @@
 
 namespace kops::cuda::sm90 {
 
-constexpr int kMaxSharedBytes = 227 * 1024;
-
 // By index, since nvcc cannot launch a kernel whose template argument is a struct.
 template <class T, std::size_t kIndex>
 __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
     attend(const __grid_constant__ Arguments args) {
   constexpr Tiling kTiling = kTilings[kIndex];
-  static_assert(sizeof(Shared<T, kTiling>) <= kMaxSharedBytes);
   extern __shared__ __align__(1024) std::byte shared_bytes[];
   auto& shared = *reinterpret_cast<Shared<T, kTiling>*>(shared_bytes);
 
@@ -43,12 +40,8 @@ __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
 
 template <class T, std::size_t kIndex>
 void launch_tiling(const Arguments& args, Grid grid, const Device& device) {
-  constexpr auto kKernel = attend<T, kIndex>;
-  constexpr int kSharedBytes = sizeof(Shared<T, kTilings[kIndex]>);
   grid.threads = kTilings[kIndex].threads();
-  grid.shared_bytes = kSharedBytes;
-  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kSharedBytes);
-  launch(kKernel, grid, device, args);
+  launch_with_shared<attend<T, kIndex>, sizeof(Shared<T, kTilings[kIndex]>)>(grid, device, args);
 }
 
 template <class T, std::size_t... kIndices>

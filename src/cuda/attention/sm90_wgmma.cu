@@ -14,6 +14,7 @@
 
 #include "core/kernel.hpp"
 #include "core/text.hpp"
+#include "cuda/attention/eligibility.cuh"
 #include "cuda/attention/padding.hpp"
 #include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm90_plan.cuh"
@@ -23,60 +24,16 @@ namespace kops::cuda {
 namespace sm90 {
 namespace {
 
-using Extents = std::array<std::int64_t, 4>;
-
-Extents extents_of(const AttentionProblem& problem, const Sequences& side, std::int64_t heads,
-                   std::int64_t channels) {
-  return {side.packed ? 1 : problem.batch, side.rows, heads, channels};
-}
-
-struct Inputs {
-  Extents q, k, v;
-
-  explicit Inputs(const AttentionProblem& problem)
-      : q(extents_of(problem, problem.queries, problem.heads, problem.head_size)),
-        k(extents_of(problem, problem.keys, problem.kv_heads, problem.head_size)),
-        v(extents_of(problem, problem.keys, problem.kv_heads, problem.value_size)) {}
-};
-
-bool is_moderate(double factor) {
-  return factor >= 0x1p-30 && factor <= 0x1p30;
-}
-
-const char* reject_options(const AttentionProblem& problem) {
+const char* reject(const AttentionProblem& problem, const Device& device) {
+  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+  if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (problem.page_table) return "it takes no paged keys";
   if (!is_moderate(problem.scale)) return "it takes scales from 2^-30 to 2^30";
   if (problem.softcap != 0 && !is_moderate(problem.softcap)) {
     return "it takes softcaps from 2^-30 to 2^30";
   }
-  return reject_score_terms(problem);
-}
-
-const char* reject_sizes(const AttentionProblem& problem) {
-  for (const std::int64_t size : {problem.head_size, problem.value_size}) {
-    if (size == 0 || size > 256 || size % 8 != 0) return "it takes head sizes of 8, 16, ... 256";
-  }
-  if (problem.keys.rows == 0) return "there are no keys";
-  return reject_large_indices(problem);
-}
-
-const char* reject(const AttentionProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
-  if (!is_half(problem.q.dtype)) return "it takes f16 and bf16";
-  if (const char* reason = reject_options(problem)) return reason;
-  if (const char* reason = reject_sizes(problem)) return reason;
-
-  if (!has_vector_rows(problem.q, problem.head_size) ||
-      !has_vector_rows(problem.k, problem.head_size) ||
-      !has_vector_rows(problem.v, problem.value_size) ||
-      !has_vector_rows(problem.out, problem.value_size)) {
-    return "the rows of q, k, v and out must be contiguous and aligned to 16 bytes";
-  }
-  if (!is_aligned(problem.lse.data, sizeof(float))) return "lse is not aligned to its type";
-  const Inputs extents(problem);
-  const bool mappable = fits_row_map(problem.q, extents.q) && fits_row_map(problem.k, extents.k) &&
-                        fits_row_map(problem.v, extents.v);
-  return mappable ? nullptr : "a stride of q, k or v is zero, negative or too large for TMA";
+  const MappedInputs inputs(problem);
+  return reject_row_maps({inputs.q, inputs.k, inputs.v});
 }
 
 enum Knob : std::uint8_t { kTilingIndex, kDynamic };
@@ -217,12 +174,12 @@ void run(const AttentionProblem& problem, const Config& config, std::byte* works
   const std::int64_t index = config.knobs[kTilingIndex];
   const Tiling& tiling = kTilings[index];
   const bool dynamic = config.knobs[kDynamic] != 0;
-  const Inputs extents(problem);
+  const MappedInputs inputs(problem);
   const double softmax_scale = problem.bias ? 1 : score_factor(problem);
   const Arguments args{
-      .q_map = make_row_map(problem.q, extents.q, tiling.queries),
-      .k_map = make_row_map(problem.k, extents.k, tiling.keys),
-      .v_map = make_row_map(problem.v, extents.v, tiling.keys),
+      .q_map = make_row_map(inputs.q, tiling.queries),
+      .k_map = make_row_map(inputs.k, tiling.keys),
+      .v_map = make_row_map(inputs.v, tiling.keys),
       .problem = problem,
       .scale = SoftmaxScale(softmax_scale),
       .inverse_scale = static_cast<float>(1 / softmax_scale),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/attention/schedule.hpp"
+#include "cuda/reduce.cuh"
 #include "cuda/tile/register_tile.cuh"
 
 namespace kops::cuda {
@@ -40,13 +41,7 @@ class TileFinder {
       const int tiles = ceil_div(static_cast<int>(length), kTileRows);
 
       // Counted for one head, 32 sequences' tiles fit an int whatever the lengths claim.
-      int through = tiles;
-#pragma unroll
-      for (int distance = 1; distance < kWarpSize; distance *= 2) {
-        const int earlier = __shfl_up_sync(kAllLanes, through, distance);
-        if (lane_index() >= distance) through += earlier;
-      }
-      through += tiles_before_;
+      const int through = tiles_before_ + running_sum(tiles);
 
       const int passed = __popc(__ballot_sync(kAllLanes, through <= index / heads_));
       if (passed < kWarpSize) {

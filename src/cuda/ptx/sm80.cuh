@@ -18,6 +18,17 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global, boo
                : "memory");
 }
 
+/// The same for data that is read only once, and should be the first to leave L2.
+__device__ __forceinline__ void copy_async_once(void* shared, const void* global, bool real) {
+  asm volatile(
+      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;\n"
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, policy; }"
+      :
+      : "r"(static_cast<std::uint32_t>(__cvta_generic_to_shared(shared))), "l"(global),
+        "r"(real ? 16 : 0)
+      : "memory");
+}
+
 /// Starts copying one word to shared memory.
 __device__ __forceinline__ void copy_async(int* shared, const int* global) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"

@@ -39,6 +39,28 @@ struct RowTotal {
   float factor, lse;
 };
 
+/// A softmax over some of a row's keys: its denominator is sum * exp(reference). The two are kept
+/// apart, since a log-sum-exp would round the sum away when scores are huge.
+struct alignas(8) PartialSum {
+  float reference, sum;
+
+  /// What moves this part's sums to the reference `top`, which is no smaller than its own.
+  [[nodiscard]] __device__ __forceinline__ float weight_under(float top) const {
+    return sum == 0 ? 0 : __expf(reference - top);
+  }
+
+  /// For a part that covers all the keys. `sink` is one more logit; -inf for none.
+  [[nodiscard]] __device__ __forceinline__ RowTotal finish(float sink) const {
+    if (sum == 0) return {0, sink};
+    if (sink == -kInfinity<float>) return {__fdividef(1, sum), reference + __logf(sum)};
+
+    const float top = fmaxf(reference, sink);
+    const float share = __expf(reference - top);
+    const float denominator = sum * share + __expf(sink - top);
+    return {__fdividef(share, denominator), top + __logf(denominator)};
+  }
+};
+
 class OnlineSoftmax {
  public:
   /// Turns a block's scores into weights. The true score is a value plus its row's `offsets` entry.
@@ -84,18 +106,11 @@ class OnlineSoftmax {
     return correction;
   }
 
-  /// `sink` is one more logit, already scaled; -inf for none. The whole warp must call it.
-  [[nodiscard]] __device__ __forceinline__ RowTotal total(int half, float sink,
-                                                          const SoftmaxScale& scale) const {
-    const float sum = reduce_lanes(sum_[half], Sum{}, kQuadLanes);
-    if (sum == 0) return {0, sink};
-    const float reference = reference_[half] * (scale.to_log2 * ptx::kLn2);
-    if (sink == -kInfinity<float>) return {__fdividef(1, sum), reference + __logf(sum)};
-
-    const float top = fmaxf(reference, sink);
-    const float share = __expf(reference - top);
-    const float denominator = sum * share + __expf(sink - top);
-    return {__fdividef(share, denominator), top + __logf(denominator)};
+  /// The whole warp must call it.
+  [[nodiscard]] __device__ __forceinline__ PartialSum partial(int half,
+                                                              const SoftmaxScale& scale) const {
+    return {reference_[half] * (scale.to_log2 * ptx::kLn2),
+            reduce_lanes(sum_[half], Sum{}, kQuadLanes)};
   }
 
  private:

@@ -15,16 +15,21 @@ constexpr cuuint32_t kSlabColumns = 64;
 
 }  // namespace
 
-bool fits_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t bytes = tensor.stride[axis] * kElementBytes;
-    if (extents[axis] > 1 && (bytes <= 0 || bytes >= kPitchLimit)) return false;
+const char* reject_row_maps(std::initializer_list<RowTensor> tensors) {
+  for (const auto& [tensor, extents] : tensors) {
+    for (int axis = 0; axis < 3; ++axis) {
+      const std::int64_t bytes = tensor.stride[axis] * kElementBytes;
+      if (extents[axis] > 1 && (bytes <= 0 || bytes >= kPitchLimit)) {
+        return "a stride is zero, negative or too large for TMA";
+      }
+    }
   }
-  return true;
+  return nullptr;
 }
 
-CUtensorMap make_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents,
-                         int tile_rows) {
+CUtensorMap make_row_map(const RowTensor& rows, int tile_rows) {
+  const Strided<4>& tensor = rows.array;
+  const auto& extents = rows.extents;
   static const auto encode =
       driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   const auto extent = [&](int axis) { return static_cast<cuuint64_t>(extents[axis]); };

@@ -12,15 +12,33 @@
 #include <array>
 #include <cstdint>
 
-#include "core/strided.hpp"
+#include "core/attention_problem.hpp"
 
 namespace kops::cuda {
 
-/// Whether TMA can address a tensor with contiguous, aligned rows and these extents.
-bool fits_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents);
+/// A tensor of 16-bit elements with contiguous, aligned rows.
+struct RowTensor {
+  Strided<4> array;
+  std::array<std::int64_t, 4> extents;
 
-/// For 16-bit elements, in boxes of `tile_rows` rows and one swizzled slab.
-CUtensorMap make_row_map(const Strided<4>& tensor, const std::array<std::int64_t, 4>& extents,
-                         int tile_rows);
+  RowTensor(const Strided<4>& array, const Sequences& side, std::int64_t batch, std::int64_t heads,
+            std::int64_t channels)
+      : array(array), extents{side.packed ? 1 : batch, side.rows, heads, channels} {}
+};
+
+struct MappedInputs {
+  RowTensor q, k, v;
+
+  explicit MappedInputs(const AttentionProblem& problem)
+      : q(problem.q, problem.queries, problem.batch, problem.heads, problem.head_size),
+        k(problem.k, problem.keys, problem.batch, problem.kv_heads, problem.head_size),
+        v(problem.v, problem.keys, problem.batch, problem.kv_heads, problem.value_size) {}
+};
+
+/// Why TMA cannot address one of the tensors, or null.
+const char* reject_row_maps(std::initializer_list<RowTensor> tensors);
+
+/// In boxes of `tile_rows` rows and one swizzled slab.
+CUtensorMap make_row_map(const RowTensor& rows, int tile_rows);
 
 }  // namespace kops::cuda

@@ -168,7 +168,7 @@ void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& r
 
 Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors) {
   Call call{.device = device, .label = "attention", .fast_kernel = spec.fast ? "sm90_wgmma" : ""};
-  if (has_few_queries(spec)) call.other_fast_kernel = "sm80_decode";
+  if (has_few_queries(spec)) call.other_fast_kernels = {"sm80_decode", "sm80_split"};
   add_inputs(spec, tensors, call);
   AttentionResults expected = attention_reference(spec, tensors);
   call.add_output("out", tensors.out, std::move(expected.out));

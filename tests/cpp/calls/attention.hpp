@@ -41,7 +41,7 @@ struct AttentionSpec {
   double unused_value = kNan;
   /// Changes the inputs' values before the reference sees them.
   std::function<void(const AttentionTensors&)> edit;
-  /// On Hopper, `sm90_wgmma` must come first, or `sm80_decode` where there are few queries.
+  /// On Hopper, `sm90_wgmma` must come first, or a decode kernel where there are few queries.
   bool fast = false;
   std::uint64_t seed = 0;
 

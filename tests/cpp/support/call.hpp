@@ -35,8 +35,10 @@ struct Call {
   std::function<kops_status(const kops_exec*)> invoke;
   std::vector<Array> inputs;
   std::vector<Expectation> outputs;
-  /// When set, the kernel that must be the first candidate on a Hopper GPU, unless the other is.
-  std::string fast_kernel, other_fast_kernel;
+  /// When set, the kernel that must be the first candidate on a Hopper GPU, unless one of the
+  /// others is.
+  std::string fast_kernel;
+  std::vector<std::string> other_fast_kernels;
   /// When set, a kernel that must be a candidate on any GPU, where `generic` must not be the first.
   std::string tensor_core_kernel;
 

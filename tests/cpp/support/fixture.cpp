@@ -55,7 +55,7 @@ void expect_fast_kernels(const Call& call, const Report& report) {
   const std::string first = kernel_of(report.kernel);
   std::string problem;
   if (!call.fast_kernel.empty() && gpu::is_hopper() && first != call.fast_kernel &&
-      first != call.other_fast_kernel) {
+      std::ranges::count(call.other_fast_kernels, first) == 0) {
     problem += "\n  " + call.fast_kernel + " should come first, not " + first;
   }
   if (const std::string& kernel = call.tensor_core_kernel; !kernel.empty()) {
