@@ -40,6 +40,7 @@ std::vector<Part> read_parts(Call& call, const DLTensor* const* outs, const DLTe
   }
   static const PartNames names;
   std::vector<Part> parts;
+  parts.reserve(count);
   call.note(count);
   for (std::size_t i = 0; i < count; ++i) {
     parts.push_back(

@@ -26,6 +26,7 @@ __device__ __forceinline__ void start_gathering(SharedTile<T, kRows, kColumns>& 
   const auto thread = static_cast<int>(threadIdx.x % kThreads);
   start_copying_rows<kThreads>(tile, thread, rows, static_cast<int>(channels), [&](unsigned row) {
     const auto pass = static_cast<int>(row / (kThreads / kRowLanes));
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a shuffle carries only integers
     return reinterpret_cast<const T*>(
         __shfl_sync(kAllLanes, reinterpret_cast<std::uintptr_t>(located), pass, kRowLanes));
   });

@@ -102,6 +102,7 @@ std::vector<Config> configs(const AttentionBackwardProblem& problem, const Devic
   ranked.resize(std::min(ranked.size(), kMaxConfigs));
 
   std::vector<Config> found;
+  found.reserve(ranked.size());
   for (const auto& [time, parts] : ranked) {
     found.push_back({concat("parts", parts), {parts}, Workspace(problem, parts, nullptr).size});
   }

@@ -109,7 +109,8 @@ std::vector<Config> configs(const AttentionProblem& problem, const Device& devic
     return estimate_steps(problem, kTilings[index], device);
   };
   std::vector<std::int64_t> indices = fitting_tilings(problem);
-  std::ranges::stable_sort(indices, {}, steps);
+  std::ranges::sort(indices, {},
+                    [&](std::int64_t index) { return std::pair(steps(index), index); });
 
   std::vector<Config> found;
   for (const std::int64_t index : indices) {
