@@ -3,7 +3,7 @@
 //
 // Scores are computed transposed, with keys as rows. So the weights P and their gradients dS are
 // already the left operands of dv += P dout and dk += dS q, and only dS crosses shared memory, for
-// dq = dS' k. Each bout of arithmetic is placed under a product that is still running.
+// dq = dS' k. The exponentials run under the product for dP, and dq is staged under that for dk.
 #pragma once
 
 #include "cuda/attention/score_terms.cuh"
@@ -41,8 +41,6 @@ class Consumer {
   static constexpr int kChannels = kWide ? kTiling.channels / kConsumers : kTiling.channels;
   static constexpr int kBothConsumers = 1;
   static constexpr int kOwnBarriers = 2;
-  /// Starting dv before dS is ready takes registers for a rounded copy of the weights.
-  static constexpr bool kEarlyDv = !kTiling.scored && kQueries == 64;
 
   using Scores = Accumulator<kQueries>;
 
@@ -59,16 +57,11 @@ class Consumer {
     Scores p, ds;
     Fragments<T, kQueries> p_rounded, ds_rounded;
     start_scores(p, ds, step);
-    differentiate(p, ds, step, [&] {
-      p_rounded.round_from(p);
-      start_product(dv_, p_rounded, shared_.dout[step.slot()], true);
-    });
+    differentiate(p, ds, step);
     ds_rounded.round_from(ds);
     store_fragments(shared_.ds[step.slot()], first_key() + warp_row(), 0, ds_rounded);
-    if constexpr (!kEarlyDv) {
-      p_rounded.round_from(p);
-      start_product(dv_, p_rounded, shared_.dout[step.slot()], true);
-    }
+    p_rounded.round_from(p);
+    start_product(dv_, p_rounded, shared_.dout[step.slot()], true);
     meet_other_consumer();
 
     const PiecePlace<kTiling> place(consumer(), 0);
@@ -82,6 +75,7 @@ class Consumer {
     shared_.dout_ring.release(step.index);
     hand_over(dq, step, 0);
     finish_product<0>(dk_);
+    __syncwarp();  // every lane has read the statistics
     shared_.q_ring.release(step.index);
   }
 
@@ -94,7 +88,7 @@ class Consumer {
     Scores p, ds;
     Fragments<T, kQueries> rounded;
     start_scores(p, ds, step);
-    differentiate(p, ds, step, [] {});
+    differentiate(p, ds, step);
     rounded.round_from(p);
     store_fragments(p_tile, warp_row(), first_query(), rounded);
     rounded.round_from(ds);
@@ -139,10 +133,7 @@ class Consumer {
 
   // ---- From the two products to P and dS
 
-  /// With kEarlyDv, calls `start_dv` as soon as `p` is ready.
-  template <class StartDv>
-  __device__ __forceinline__ void differentiate(Scores& p, Scores& ds, const Step& step,
-                                                const StartDv& start_dv) {
+  __device__ __forceinline__ void differentiate(Scores& p, Scores& ds, const Step& step) {
     const float* deltas = shared_.statistics[step.slot()].delta;
     const auto subtract_delta = [&] {
       for_each_query(ds, deltas, [](float& value, float delta) { value -= delta; });
@@ -166,15 +157,11 @@ class Consumer {
     } else {
       finish_product<1>(p);
       exponentiate(p, args_.to_log2, step);
-      if constexpr (kEarlyDv) {
-        start_dv();
-      } else {
-        // This passes at once, but ends a basic block, which keeps the next wait below the
-        // exponentials.
-        p.pin();
-        shared_.dout_ring.wait_until_full(step.index);
-      }
-      finish_product<kEarlyDv ? 1 : 0>(ds);
+      // This passes at once, but ends a basic block, which keeps the next wait below the
+      // exponentials.
+      p.pin();
+      shared_.dout_ring.wait_until_full(step.index);
+      finish_product<0>(ds);
       subtract_delta();
       multiply(ds, p);
     }
