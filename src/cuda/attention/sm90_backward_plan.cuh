@@ -134,7 +134,7 @@ struct Shared {
     k_ring.initialise(1);
     v_ring.initialise(1);
     const int last_users = kTiling.wide() ? kConsumers : kConsumerWarps;  // see dq_piece()
-    q_ring.initialise(last_users, 2);
+    q_ring.initialise(last_users, 1 + kWarpSize);  // the tile, and each lane with statistics
     dout_ring.initialise(last_users);
     for (int consumer = 0; consumer < kConsumers; ++consumer) {
       dq_rings[consumer].initialise(1, ptx::kWarpgroupSize);

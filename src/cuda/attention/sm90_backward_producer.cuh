@@ -104,11 +104,8 @@ __device__ __forceinline__ void load_statistics(Shared<T, kTiling>& shared, cons
       slot.delta[i * kWarpSize + lane_index()] = rows[i].delta;
     }
     huge = __any_sync(kAllLanes, huge);
-    __syncwarp();
-    if (lane_index() == 0) {
-      slot.huge = huge;
-      shared.q_ring.publish(step);
-    }
+    if (lane_index() == 0) slot.huge = huge;
+    shared.q_ring.publish(step);
   });
 }
 
