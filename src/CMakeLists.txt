@@ -9,6 +9,9 @@ target_link_libraries(kops_internal INTERFACE kops_dlpack Threads::Threads)
 
 add_library(kops SHARED
   api/kops.cpp
+  layout/layout.cpp
+  layout/planner.cpp
+  layout/teams.cpp
   ops/add.cpp
   ops/append_kv.cpp
   ops/attention.cpp
@@ -16,6 +19,7 @@ add_library(kops SHARED
   ops/attention_backward.cpp
   ops/call.cpp
   ops/checks.cpp
+  ops/create_layout.cpp
   ops/dispatch.cpp
   ops/dlpack_reader.cpp
   ops/index_checks.cpp
@@ -26,6 +30,9 @@ add_library(kops SHARED
   ops/report.cpp
   ops/sequences.cpp
   ops/softmax.cpp
+  ops/sparse_arguments.cpp
+  ops/sparse_matmul.cpp
+  ops/sparse_softmax.cpp
   tune/entry_file.cpp
   tune/measure.cpp
   tune/plans.cpp

@@ -1,4 +1,5 @@
-/* kops: tuned matmul, softmax and attention over DLPack tensors, on the CPU and on CUDA.
+/* kops: tuned matmul, softmax and attention, dense and block-sparse, over DLPack tensors, on the
+ * CPU and on CUDA.
  *
  * Every operation has the form op(inputs, outputs, opts, exec). `opts` is the maths, `exec` is how
  * to run it, and either may be NULL for the defaults. The caller owns all memory. A CUDA call only
@@ -221,6 +222,109 @@ typedef struct kops_softmax_opts {
 KOPS_API kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_opts* opts,
                                   const kops_exec* exec);
 
+/* ---- Block-sparse layouts -------------------------------------------------------------------- */
+
+/** Which square blocks of a matrix exist. Immutable, so threads and devices may share one.
+ *
+ * A sparse tensor is [Z, blocks, block_size, block_size], for a batch of Z. It holds the kept
+ * blocks of all heads, in ascending (head, block row, block column) order; a layout that the heads
+ * share counts once for each. The dense tensors that go with it are [Z, H, rows, columns]. Leading
+ * axes of size 1 may be left out of either, and the inputs of a product broadcast over Z, and the
+ * dense ones over H. */
+typedef struct kops_layout kops_layout;
+
+/** Plans a layout. `grid` is on the CPU, holds only 0 and 1, as bool or any integer type, and is
+ * [rows, columns], shared by the heads, or [H, rows, columns]. It is not kept. `block_size` is 16,
+ * 32, 64 or 128. On failure `*layout` is untouched. */
+KOPS_API kops_status kops_layout_create(const DLTensor* grid, int64_t block_size,
+                                        kops_layout** layout);
+
+/** NULL is allowed. No call that was given the layout may still be running on another thread.
+ * Enqueued CUDA work is waited for, and a captured graph keeps its own hold on the plan. */
+KOPS_API void kops_layout_destroy(kops_layout* layout);
+
+/** Copies the plan to a device now. Otherwise the first call there does, and waits for the copy. */
+KOPS_API kops_status kops_layout_prepare(const kops_layout* layout, const DLDevice* device);
+
+/** Written only up to `struct_size`. */
+typedef struct kops_layout_info {
+  size_t struct_size;
+  int64_t block_size;
+  /** Nonzero when the grid has no head axis. `heads` is then 1. */
+  int64_t shared;
+  /** The grid's shape. */
+  int64_t heads;
+  int64_t rows;
+  int64_t columns;
+  /** The ones in the grid. */
+  int64_t blocks;
+} kops_layout_info;
+#define KOPS_LAYOUT_INFO_INIT KOPS_STRUCT_INIT(kops_layout_info)
+
+KOPS_API kops_status kops_layout_describe(const kops_layout* layout, kops_layout_info* info);
+
+/* ---- Block-sparse matmul --------------------------------------------------------------------- */
+
+typedef struct kops_sparse_matmul_opts {
+  size_t struct_size;
+  /** Nonzero lets the sparse tensor stand for its transpose; the layout still describes it as it
+   * is stored. A dense tensor is transposed by its strides. */
+  int32_t transpose_sparse;
+  /** Nonzero lets f32 inputs be rounded to tf32 where that is faster. */
+  int32_t tf32;
+} kops_sparse_matmul_opts;
+#define KOPS_SPARSE_MATMUL_OPTS_INIT KOPS_STRUCT_INIT(kops_sparse_matmul_opts)
+
+/* out = a @ b, in one float type. The letters say whether out, a and b are sparse or dense. An
+ * absent block of an input counts as zeros. A NaN or an infinity in a dense input may reach results
+ * that only such zeros connect it to. */
+
+KOPS_API kops_status kops_sparse_sdd(const DLTensor* a, const DLTensor* b,
+                                     const kops_layout* layout, DLTensor* out,
+                                     const kops_sparse_matmul_opts* opts, const kops_exec* exec);
+
+KOPS_API kops_status kops_sparse_dsd(const DLTensor* a, const DLTensor* b,
+                                     const kops_layout* layout, DLTensor* out,
+                                     const kops_sparse_matmul_opts* opts, const kops_exec* exec);
+
+KOPS_API kops_status kops_sparse_dds(const DLTensor* a, const DLTensor* b,
+                                     const kops_layout* layout, DLTensor* out,
+                                     const kops_sparse_matmul_opts* opts, const kops_exec* exec);
+
+/* ---- Block-sparse softmax -------------------------------------------------------------------- */
+
+/** The terms are dense: they go with the [Z, H, M, N] matrix that `x` stands for, and are read only
+ * where it has blocks. */
+typedef struct kops_sparse_softmax_opts {
+  size_t struct_size;
+  /** Default 1. */
+  kops_optional_f64 scale;
+  /** Broadcasts to [Z, H, M, N]; of x's type, or f32. */
+  const DLTensor* bias;
+  /** A second bias, for key padding. Broadcasts to [Z, N]; of x's type, or f32. */
+  const DLTensor* key_bias;
+  /** Broadcasts to [Z, H, M, N]; bool or uint8. True keeps an entry. */
+  const DLTensor* mask;
+  /** Nonzero hides the columns j > i + q_position of row i. */
+  int64_t causal;
+  /** Default N - M, which aligns bottom-right; 0 aligns top-left. */
+  kops_optional_i64 q_position;
+} kops_sparse_softmax_opts;
+#define KOPS_SPARSE_SOFTMAX_OPTS_INIT KOPS_STRUCT_INIT(kops_sparse_softmax_opts)
+
+/** out = softmax(scale * x + bias + key_bias) over the stored entries of each row. A row with
+ * nothing kept, or only -inf, gives zeros. In place is allowed. */
+KOPS_API kops_status kops_sparse_softmax(const DLTensor* x, const kops_layout* layout,
+                                         DLTensor* out, const kops_sparse_softmax_opts* opts,
+                                         const kops_exec* exec);
+
+/** dx = scale * out * (dout - sum(out * dout)), summing over each row. Of `opts` it reads only the
+ * scale. In place on `dout` or `out` is allowed. */
+KOPS_API kops_status kops_sparse_softmax_backward(const DLTensor* dout, const DLTensor* out,
+                                                  const kops_layout* layout, DLTensor* dx,
+                                                  const kops_sparse_softmax_opts* opts,
+                                                  const kops_exec* exec);
+
 /* ---- Attention ------------------------------------------------------------------------------- */
 
 /** Query i of a sequence sits at p = i + q_position; i and the key's index j count within their
@@ -264,6 +368,10 @@ typedef struct kops_attention_opts {
   /** Dropout's seed; or a one-element int64 tensor that holds it, so that replays can differ. */
   uint64_t seed;
   const DLTensor* seed_tensor;
+  /** Key j is visible only if the layout keeps block (i / block_size, j / block_size). It has just
+   * enough blocks to cover a batched side, so the last may be ragged; packed and paged sequences
+   * must be no longer than it. */
+  const kops_layout* layout;
 } kops_attention_opts;
 #define KOPS_ATTENTION_OPTS_INIT KOPS_STRUCT_INIT(kops_attention_opts)
 

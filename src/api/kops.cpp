@@ -9,6 +9,7 @@
 #include "api/struct_reader.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "layout/layout.hpp"
 #include "ops/operations.hpp"
 #include "tune/store.hpp"
 
@@ -49,12 +50,29 @@ kops_exec read_exec(const kops_exec* given) {
   return exec;
 }
 
+template <class Value>
+Value& required(const char* name, Value* given) {
+  if (given == nullptr) invalid(name, ": expected a pointer, got NULL");
+  return *given;
+}
+
+kops_status sparse_product(const char* function, ops::SparseProduct kind,
+                           const ops::SparseProductTensors& given,
+                           const kops_sparse_matmul_opts* opts, const kops_exec* exec) noexcept {
+  return guarded(function, [&] {
+    ops::sparse_matmul(kind, given, read_struct("opts", opts), read_exec(exec));
+  });
+}
+
 }  // namespace
 }  // namespace kops::api
 
 using kops::api::guarded;
 using kops::api::read_exec;
 using kops::api::read_struct;
+using kops::api::required;
+using kops::api::sparse_product;
+using kops::ops::SparseProduct;
 
 const char* kops_version(void) {
   return KOPS_VERSION_TEXT(KOPS_VERSION_MAJOR, KOPS_VERSION_MINOR, KOPS_VERSION_PATCH);
@@ -82,6 +100,65 @@ kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_op
                          const kops_exec* exec) {
   return guarded(__func__,
                  [&] { kops::ops::softmax(x, out, read_struct("opts", opts), read_exec(exec)); });
+}
+
+kops_status kops_layout_create(const DLTensor* grid, int64_t block_size, kops_layout** layout) {
+  return guarded(__func__, [&] {
+    kops_layout*& result = required("layout", layout);
+    result = kops::ops::create_layout(grid, block_size);
+  });
+}
+
+void kops_layout_destroy(kops_layout* layout) {
+  delete layout;
+}
+
+kops_status kops_layout_prepare(const kops_layout* layout, const DLDevice* device) {
+  return guarded(__func__, [&] {
+    kops::ops::prepare_layout(required("layout", layout), required("device", device));
+  });
+}
+
+kops_status kops_layout_describe(const kops_layout* layout, kops_layout_info* info) {
+  return guarded(__func__, [&] {
+    kops::api::check_struct_size("info", required("info", info));
+    kops::api::write_struct(*info, required("layout", layout).info());
+  });
+}
+
+kops_status kops_sparse_sdd(const DLTensor* a, const DLTensor* b, const kops_layout* layout,
+                            DLTensor* out, const kops_sparse_matmul_opts* opts,
+                            const kops_exec* exec) {
+  return sparse_product(__func__, SparseProduct::sdd, {a, b, layout, out}, opts, exec);
+}
+
+kops_status kops_sparse_dsd(const DLTensor* a, const DLTensor* b, const kops_layout* layout,
+                            DLTensor* out, const kops_sparse_matmul_opts* opts,
+                            const kops_exec* exec) {
+  return sparse_product(__func__, SparseProduct::dsd, {a, b, layout, out}, opts, exec);
+}
+
+kops_status kops_sparse_dds(const DLTensor* a, const DLTensor* b, const kops_layout* layout,
+                            DLTensor* out, const kops_sparse_matmul_opts* opts,
+                            const kops_exec* exec) {
+  return sparse_product(__func__, SparseProduct::dds, {a, b, layout, out}, opts, exec);
+}
+
+kops_status kops_sparse_softmax(const DLTensor* x, const kops_layout* layout, DLTensor* out,
+                                const kops_sparse_softmax_opts* opts, const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::sparse_softmax(x, layout, out, read_struct("opts", opts), read_exec(exec));
+  });
+}
+
+kops_status kops_sparse_softmax_backward(const DLTensor* dout, const DLTensor* out,
+                                         const kops_layout* layout, DLTensor* dx,
+                                         const kops_sparse_softmax_opts* opts,
+                                         const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::sparse_softmax_backward(dout, out, layout, dx, read_struct("opts", opts),
+                                       read_exec(exec));
+  });
 }
 
 kops_status kops_attention(const DLTensor* q, const DLTensor* k, const DLTensor* v, DLTensor* out,

@@ -27,7 +27,10 @@ KOPS_STRUCT_ORIGIN(kops_report, declined_count);
 KOPS_STRUCT_ORIGIN(kops_exec, report);
 KOPS_STRUCT_ORIGIN(kops_matmul_opts, tf32);
 KOPS_STRUCT_ORIGIN(kops_softmax_opts, log);
-KOPS_STRUCT_ORIGIN(kops_attention_opts, seed_tensor);
+KOPS_STRUCT_ORIGIN(kops_layout_info, blocks);
+KOPS_STRUCT_ORIGIN(kops_sparse_matmul_opts, tf32);
+KOPS_STRUCT_ORIGIN(kops_sparse_softmax_opts, q_position);
+KOPS_STRUCT_ORIGIN(kops_attention_opts, layout);
 KOPS_STRUCT_ORIGIN(kops_append_kv_opts, page_table);
 // NOLINTEND(bugprone-sizeof-expression)
 #undef KOPS_STRUCT_ORIGIN
@@ -58,6 +61,13 @@ Struct read_struct(const char* argument, const Struct* given) {
   }
   std::memcpy(&result, given, std::min(given->struct_size, sizeof(Struct)));
   return result;
+}
+
+/// Fills as much of the caller's struct as it has, and leaves its size alone.
+template <class Struct>
+void write_struct(Struct& destination, Struct filled) {
+  filled.struct_size = destination.struct_size;
+  std::memcpy(&destination, &filled, std::min(filled.struct_size, sizeof(filled)));
 }
 
 }  // namespace kops::api

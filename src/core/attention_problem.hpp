@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/block_grid.hpp"
 #include "core/dropout.hpp"
 #include "core/strided.hpp"
 
@@ -16,7 +17,7 @@ struct Sequences {
   Strided<1> starts, lens;
   /// The rows of a batch entry; all the rows when packed; the table's reach when paged.
   std::int64_t rows = 0;
-  /// No sequence may be longer: `rows`, or less where a bias or mask ends sooner.
+  /// No sequence may be longer: `rows`, or less where a bias, mask or layout ends sooner.
   std::int64_t max_length = 0;
   /// A guess at the longest sequence, good only for choosing kernels.
   std::int64_t expected_length = 0;
@@ -81,6 +82,8 @@ struct AttentionProblem {
   Strided<2> alibi_slopes;
   Strided<1> sinks;
   Dropout dropout;
+  /// It covers every sequence: `max_length` ends no later than its blocks.
+  BlockGrid layout;
 
   auto outputs() { return std::array{&out.data, &lse.data}; }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "core/dtype.hpp"
@@ -32,6 +33,8 @@ struct Difference {
   double magnitude = 0;
 };
 
+using Constants = std::shared_ptr<const std::int32_t>;
+
 /// A device as one call sees it. Work on it is ordered by the call's stream.
 class Device {
  public:
@@ -51,6 +54,14 @@ class Device {
   virtual void release(std::byte* memory) const noexcept = 0;
   virtual void copy(std::byte* to, const std::byte* from, std::size_t size) const = 0;
   virtual void zero(std::byte* memory, std::size_t size) const = 0;
+
+  /// Host words that never change, where this device's kernels can read them. Any stream may use
+  /// the result at once, and dropping it waits for those that do.
+  [[nodiscard]] virtual Constants share(std::span<const std::int32_t> words) const {
+    return {Constants(), words.data()};
+  }
+  /// Keeps them alive for as long as the graph that is being captured, if there is one.
+  virtual void retain(const Constants& /*constants*/) const {}
 
   // These three wait for the stream.
   virtual void download(std::byte* host, const std::byte* from, std::size_t size) const = 0;

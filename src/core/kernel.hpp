@@ -11,17 +11,22 @@
 #include <tuple>
 #include <vector>
 
-#include "core/add_problem.hpp"
-#include "core/append_problem.hpp"
-#include "core/attention_backward_problem.hpp"
-#include "core/attention_problem.hpp"
-#include "core/matmul_problem.hpp"
-#include "core/merge_problem.hpp"
-#include "core/softmax_problem.hpp"
-
 namespace kops {
 
 class Device;
+
+// Only declared, so that a change to one operation does not rebuild the kernels of the others.
+struct AddProblem;
+struct AppendProblem;
+struct AttentionBackwardProblem;
+struct AttentionProblem;
+struct DsdProblem;
+struct MatmulProblem;
+struct MergeProblem;
+struct SddProblem;
+struct SoftmaxProblem;
+struct SparseSoftmaxBackwardProblem;
+struct SparseSoftmaxProblem;
 
 constexpr std::size_t kWorkspaceAlignment = 256;
 
@@ -62,6 +67,8 @@ using KernelTable = std::span<const Kernel<Problem>* const>;
 using KernelTables =
     std::tuple<KernelTable<MatmulProblem>, KernelTable<AddProblem>, KernelTable<SoftmaxProblem>,
                KernelTable<AttentionProblem>, KernelTable<AttentionBackwardProblem>,
-               KernelTable<MergeProblem>, KernelTable<AppendProblem>>;
+               KernelTable<MergeProblem>, KernelTable<AppendProblem>, KernelTable<SddProblem>,
+               KernelTable<DsdProblem>, KernelTable<SparseSoftmaxProblem>,
+               KernelTable<SparseSoftmaxBackwardProblem>>;
 
 }  // namespace kops

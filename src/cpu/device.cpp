@@ -22,9 +22,17 @@ constexpr std::array kAttentionKernels{&kFlashAttention};
 constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
 constexpr std::array kMergeKernels{&kMergeRows};
 constexpr std::array kAppendKernels{&kAppendRows};
-constexpr KernelTables kTables{
-    kMatmulKernels, kAddKernels,   kSoftmaxKernels, kAttentionKernels, kAttentionBackwardKernels,
-    kMergeKernels,  kAppendKernels};
+constexpr KernelTables kTables{kMatmulKernels,
+                               kAddKernels,
+                               kSoftmaxKernels,
+                               kAttentionKernels,
+                               kAttentionBackwardKernels,
+                               kMergeKernels,
+                               kAppendKernels,
+                               {},
+                               {},
+                               {},
+                               {}};
 
 constexpr std::int64_t kCompareChunk = 512;
 

@@ -21,6 +21,7 @@ add_library(kops_cuda OBJECT
   attention/sm80_mma.cu
   attention/sm80_plan.cu
   attention/sm80_split.cu
+  constants.cpp
   device.cpp
   kernels.cpp
   matmul/cublaslt.cpp

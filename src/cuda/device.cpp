@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "cuda/constants.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/measuring.hpp"
 #include "cuda/memory.hpp"
@@ -127,6 +128,14 @@ class CudaDevice final : public Device {
 
   void zero(std::byte* memory, std::size_t size) const override {
     check(cudaMemsetAsync(memory, 0, size, stream_), "clearing GPU memory");
+  }
+
+  [[nodiscard]] Constants share(std::span<const std::int32_t> words) const override {
+    return upload_constants(info_.index, words);
+  }
+
+  void retain(const Constants& constants) const override {
+    if (capturing()) retain_for_graph(stream_, constants);
   }
 
   void download(std::byte* host, const std::byte* from, std::size_t size) const override {

@@ -26,8 +26,8 @@ const KernelTables& kernel_tables() {
                                         &kAttentionBackwardGeneric};
   static constexpr std::array kMerge{&kMergeRows};
   static constexpr std::array kAppend{&kAppendRows};
-  static constexpr KernelTables kTables{kMatmul,   kAdd,   kSoftmax, kAttention,
-                                        kBackward, kMerge, kAppend};
+  static constexpr KernelTables kTables{kMatmul, kAdd, kSoftmax, kAttention, kBackward, kMerge,
+                                        kAppend, {},   {},       {},         {}};
   return kTables;
 }
 

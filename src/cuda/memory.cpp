@@ -64,12 +64,7 @@ struct GraphBlocks {
 };
 
 void lend(GraphBlock& block, cudaGraph_t graph, const GraphBlock::Borrower& borrower) {
-  const auto hand_back = [](void* lent) { static_cast<GraphBlock*>(lent)->lent = false; };
-  cudaUserObject_t token = nullptr;
-  check(cudaUserObjectCreate(&token, &block, hand_back, 1, cudaUserObjectNoDestructorSync),
-        "tying workspace to the graph");
-  check(cudaGraphRetainUserObject(graph, token, 1, cudaGraphUserObjectMove),
-        "tying workspace to the graph");
+  tie_to_graph(graph, &block, [](void* lent) { static_cast<GraphBlock*>(lent)->lent = false; });
   block.borrower = borrower;
   block.lent = true;
 }
@@ -90,14 +85,8 @@ void release_to_pool(cudaStream_t stream, std::byte* memory) noexcept {
 }
 
 std::byte* allocate_for_graph(int device, cudaStream_t stream, std::size_t size) {
-  GraphBlock::Borrower borrower{0, stream, std::this_thread::get_id()};
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  cudaGraph_t graph = nullptr;
-  check(cudaStreamGetCaptureInfo(stream, &status, &borrower.capture, &graph),
-        "querying the graph capture");
-  if (status != cudaStreamCaptureStatusActive) {
-    fail(KOPS_ERR_DEVICE, "the stream's graph capture has already failed");
-  }
+  const auto [capture, graph] = active_capture(stream);
+  const GraphBlock::Borrower borrower{capture, stream, std::this_thread::get_id()};
 
   auto& blocks = process_local<GraphBlocks>();
   const std::scoped_lock lock(blocks.mutex);

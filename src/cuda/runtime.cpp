@@ -35,4 +35,23 @@ std::uint64_t current_context_id() {
   return id;
 }
 
+Capture active_capture(cudaStream_t stream) {
+  Capture capture;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamGetCaptureInfo(stream, &status, &capture.id, &capture.graph),
+        "querying the graph capture");
+  if (status != cudaStreamCaptureStatusActive) {
+    fail(KOPS_ERR_DEVICE, "the stream's graph capture has already failed");
+  }
+  return capture;
+}
+
+void tie_to_graph(cudaGraph_t graph, void* object, cudaHostFn_t release) {
+  cudaUserObject_t token = nullptr;
+  check(cudaUserObjectCreate(&token, object, release, 1, cudaUserObjectNoDestructorSync),
+        "tying memory to the graph");
+  check(cudaGraphRetainUserObject(graph, token, 1, cudaGraphUserObjectMove),
+        "tying memory to the graph");
+}
+
 }  // namespace kops::cuda

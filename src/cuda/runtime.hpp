@@ -27,6 +27,17 @@ inline cudaStream_t stream_of(const Device& device) {
   return static_cast<cudaStream_t>(device.stream());
 }
 
+struct Capture {
+  unsigned long long id = 0;
+  cudaGraph_t graph = nullptr;
+};
+
+/// Throws DEVICE if the stream's capture has failed.
+Capture active_capture(cudaStream_t stream);
+
+/// Has `release(object)` called once the graph and all its copies are gone. It may not call CUDA.
+void tie_to_graph(cudaGraph_t graph, void* object, cudaHostFn_t release);
+
 /// While it lives, this thread may allocate and set things up although a graph is being captured.
 class RelaxedCapture {
  public:

@@ -2,9 +2,9 @@
 #include "core/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
-#include "ops/layout.hpp"
 #include "ops/operations.hpp"
 #include "ops/overlap.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {

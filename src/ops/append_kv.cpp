@@ -1,10 +1,11 @@
+#include "core/append_problem.hpp"
 #include "core/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/index_checks.hpp"
-#include "ops/layout.hpp"
 #include "ops/operations.hpp"
 #include "ops/overlap.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {

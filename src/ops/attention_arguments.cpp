@@ -5,8 +5,9 @@
 #include "core/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/index_checks.hpp"
-#include "ops/layout.hpp"
 #include "ops/overlap.hpp"
+#include "ops/sparse_arguments.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {
@@ -92,6 +93,22 @@ Strided<4> read_score_term(const Tensor& term, AttentionProblem& problem) {
                     extent(problem.queries, -2, problem.queries.packed),
                     extent(problem.keys, -1, problem.keys.packed || problem.page_table)};
   return strided<4>(term, broadcast_strides(term, scores));
+}
+
+/// As with a bias, its extent limits packed and paged sequences.
+void fit_layout(const kops_layout& layout, const AttentionArguments& args,
+                AttentionProblem& problem) {
+  const kops_layout_info& info = layout.info();
+  const auto blocks = [&](Sequences& side, std::int64_t given, bool ragged) {
+    side.max_length = std::min(side.max_length, given * info.block_size);
+    return ragged ? given : ceil_div(side.rows, info.block_size);
+  };
+  const Dims wanted{problem.heads, blocks(problem.queries, info.rows, problem.queries.packed),
+                    blocks(problem.keys, info.columns, problem.keys.packed || problem.page_table)};
+  if (wanted == Dims{info.shared != 0 ? problem.heads : info.heads, info.rows, info.columns})
+    return;
+  invalid("layout: expected a grid of ", wanted.without(0), " or ", wanted, " for q ", args.q.shape,
+          " and k ", args.k.shape, ", got ", describe(layout));
 }
 
 std::int64_t read_bound(const char* name, const kops_optional_i64& bound) {
@@ -180,7 +197,12 @@ AttentionProblem read_attention(Call& call, AttentionArguments& args,
   problem.dropout = read_dropout(opts, args.seed);
   call.note(problem.scale, problem.softcap, problem.window_left, problem.window_right,
             problem.has_q_position, problem.q_position, problem.queries.expected_length,
-            problem.keys.expected_length, problem.dropout.threshold);
+            problem.keys.expected_length, problem.dropout.threshold, opts.layout != nullptr);
+  if (opts.layout != nullptr) {
+    const kops_layout& layout = read_layout(call, opts.layout);
+    fit_layout(layout, args, problem);
+    problem.layout = layout_plan(call, layout).grid;
+  }
   return problem;
 }
 
@@ -230,6 +252,7 @@ void describe_attention(const AttentionProblem& problem, TuningKey& key) {
   if (problem.page_table) key.exact("page_size", problem.page_size);
   if (problem.window_left != kUnbounded) key.size("left", problem.window_left);
   if (problem.window_right != kUnbounded) key.size("right", problem.window_right);
+  if (const LayoutPlan* plan = problem.layout.plan) describe_layout(*plan, plan->by_row, key);
 }
 
 }  // namespace kops::ops

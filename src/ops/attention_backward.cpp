@@ -1,10 +1,11 @@
+#include "core/attention_backward_problem.hpp"
 #include "core/error.hpp"
 #include "ops/attention_arguments.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/index_checks.hpp"
-#include "ops/layout.hpp"
 #include "ops/overlap.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {

@@ -22,6 +22,9 @@ class Call {
   Tensor tensor(const char* name, const DLTensor* given);
   Tensor optional_tensor(const char* name, const DLTensor* given);
 
+  /// Settles the call's device, or checks an argument against it.
+  void share_device(const char* name, const DLDevice& given);
+
   /// Adds to the signature the options that a kernel may look at when it declines or configures.
   template <class... Values>
   void note(Values... values) {
@@ -46,8 +49,6 @@ class Call {
       return static_cast<std::int64_t>(value);
     }
   }
-
-  void share_device(const char* name, const DLDevice& given);
 
   const char* operation_;
   kops_exec exec_;

@@ -7,11 +7,6 @@
 namespace kops::ops {
 namespace {
 
-// Codes that DLPack gained after 0.6, which kops also builds against.
-constexpr std::uint8_t kBoolCode = 6;
-constexpr std::uint8_t kE4m3fnCode = 10;
-constexpr std::uint8_t kE5m2Code = 12;
-
 /// Beyond any address space, and small enough that sums of a few offsets cannot overflow.
 constexpr double kSizeLimit = 0x1p58;
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
-#include "ops/layout.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {
@@ -65,8 +65,8 @@ std::vector<RowRange> checked_ranges(const SequenceArguments& args, const Sequen
       length = starts[b + 1] - start;
     }
     if (length > side.max_length) {
-      invalid("bias or mask: expected an axis that covers the ", length, " rows of sequence ", b,
-              " in ", owner, ", got one of ", side.max_length);
+      invalid("bias, mask or layout: expected an axis that covers the ", length,
+              " rows of sequence ", b, " in ", owner, ", got one of ", side.max_length);
     }
     ranges.push_back({start, length});
   }

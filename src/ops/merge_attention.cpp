@@ -1,12 +1,13 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/merge_problem.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
-#include "ops/layout.hpp"
 #include "ops/operations.hpp"
 #include "ops/overlap.hpp"
 #include "ops/sequences.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 namespace {

@@ -3,6 +3,8 @@
 
 #include <kops/kops.h>
 
+#include <cstdint>
+
 namespace kops::ops {
 
 void matmul(const DLTensor* a_given, const DLTensor* b_given, const DLTensor* out_given,
@@ -13,6 +15,29 @@ void add(const DLTensor* x_given, const DLTensor* y_given, const DLTensor* out_g
 
 void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_softmax_opts& opts,
              const kops_exec& exec);
+
+kops_layout* create_layout(const DLTensor* grid_given, std::int64_t block_size);
+void prepare_layout(const kops_layout& layout, const DLDevice& place);
+
+/// In the order in which the names give the sparse tensor: out, a, b.
+enum class SparseProduct : std::uint8_t { sdd, dsd, dds };
+
+struct SparseProductTensors {
+  const DLTensor *a, *b;
+  const kops_layout* layout;
+  const DLTensor* out;
+};
+
+void sparse_matmul(SparseProduct kind, const SparseProductTensors& given,
+                   const kops_sparse_matmul_opts& opts, const kops_exec& exec);
+
+void sparse_softmax(const DLTensor* x_given, const kops_layout* layout_given,
+                    const DLTensor* out_given, const kops_sparse_softmax_opts& opts,
+                    const kops_exec& exec);
+
+void sparse_softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
+                             const kops_layout* layout_given, const DLTensor* dx_given,
+                             const kops_sparse_softmax_opts& opts, const kops_exec& exec);
 
 struct AttentionTensors {
   const DLTensor *q, *k, *v, *out, *lse;

@@ -2,7 +2,7 @@
 
 #include "core/error.hpp"
 #include "ops/checks.hpp"
-#include "ops/layout.hpp"
+#include "ops/strides.hpp"
 
 namespace kops::ops {
 

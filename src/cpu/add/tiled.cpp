@@ -4,6 +4,7 @@
 // so is best read transposed. Rounding an f32 sum to f16 or bf16 equals rounding the exact one.
 #include <algorithm>
 
+#include "core/add_problem.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/plan.hpp"

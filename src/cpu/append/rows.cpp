@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/append_problem.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/plan.hpp"
 

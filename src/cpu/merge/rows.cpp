@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/merge_problem.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "core/softmax_problem.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"

@@ -1,4 +1,5 @@
 // out = x + y for any strides, alignment and float type: one element a thread and step.
+#include "core/add_problem.hpp"
 #include "core/kernel.hpp"
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"

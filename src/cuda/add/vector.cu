@@ -7,6 +7,7 @@
 // Limits: contiguous rows, which start at the same offset within 16 bytes in all three tensors.
 #include <bit>
 
+#include "core/add_problem.hpp"
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/element.cuh"

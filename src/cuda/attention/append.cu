@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/append_problem.hpp"
 #include "core/kernel.hpp"
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"

@@ -29,6 +29,11 @@ inline const char* reject_for_tensor_cores(const AttentionProblem& problem) {
   return reject_rows({&problem.q, &problem.k, &problem.v, &problem.out});
 }
 
+/// For a kernel that walks every key in the window.
+inline const char* reject_layout(const AttentionProblem& problem) {
+  return problem.layout ? "it takes no layout" : nullptr;
+}
+
 /// For a scale or softcap: whether multiplying and dividing by it is safe in f32.
 inline bool is_moderate(double factor) {
   return factor >= 0x1p-30 && factor <= 0x1p30;

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/kernel.hpp"
+#include "core/merge_problem.hpp"
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"
 

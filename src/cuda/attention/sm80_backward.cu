@@ -13,6 +13,7 @@
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/attention/backward_extras.hpp"
+#include "cuda/attention/eligibility.cuh"
 #include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm80_backward_plan.cuh"
 
@@ -22,6 +23,7 @@ namespace {
 
 const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
   if (device.info().compute_capability < 80) return "it needs an Ampere or newer GPU";
+  if (const char* reason = reject_layout(problem.forward)) return reason;
   return reject_for_tensor_cores(problem);
 }
 

@@ -7,6 +7,7 @@
 namespace kops::cuda::sm80 {
 
 const char* reject_problem(const AttentionProblem& problem, const Device& /*device*/) {
+  if (const char* reason = reject_layout(problem)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (!is_aligned(problem.page_table.data, sizeof(int))) return "page_table is not aligned";
   const std::int64_t rows = problem.queries.rows * (problem.heads / problem.kv_heads);

@@ -12,6 +12,7 @@
 #include "core/kernel.hpp"
 #include "core/text.hpp"
 #include "cuda/attention/backward_extras.hpp"
+#include "cuda/attention/eligibility.cuh"
 #include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm90_backward_plan.cuh"
 #include "cuda/tile/row_map.hpp"
@@ -36,6 +37,7 @@ RowTensor mapped_dout(const AttentionBackwardProblem& problem) {
 
 const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
   if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+  if (const char* reason = reject_layout(problem.forward)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   const MappedInputs inputs(problem.forward);
   return reject_row_maps({inputs.q, inputs.k, inputs.v, mapped_dout(problem)});

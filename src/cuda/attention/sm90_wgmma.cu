@@ -26,6 +26,7 @@ namespace {
 
 const char* reject(const AttentionProblem& problem, const Device& device) {
   if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+  if (const char* reason = reject_layout(problem)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (problem.page_table) return "it takes no paged keys";
   if (!is_moderate(problem.scale)) return "it takes scales from 2^-30 to 2^30";

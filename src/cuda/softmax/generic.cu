@@ -3,6 +3,7 @@
 // Tiling: a thread, a warp or a block takes a row, and passes over it three times: for the maximum,
 // the sum and the result. A thread for each row coalesces when the axis is not the innermost.
 #include "core/kernel.hpp"
+#include "core/softmax_problem.hpp"
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/reduce.cuh"

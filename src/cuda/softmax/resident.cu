@@ -11,6 +11,7 @@
 #include <cfloat>
 
 #include "core/kernel.hpp"
+#include "core/softmax_problem.hpp"
 #include "core/text.hpp"
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"

@@ -1,0 +1,81 @@
+#include "cuda/constants.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <utility>
+
+#include "core/error.hpp"
+#include "core/process_local.hpp"
+#include "cuda/device.hpp"
+#include "cuda/runtime.hpp"
+
+namespace kops::cuda {
+namespace {
+
+/// A graph's share in some constants. The callback that ends it may not call CUDA, so it only joins
+/// a list, which the next upload or capture empties.
+struct Hold {
+  Constants constants;
+  Hold* next = nullptr;
+};
+
+struct EndedHolds {
+  std::atomic<Hold*> first{nullptr};
+};
+
+void end_hold(void* ended) {
+  auto* hold = static_cast<Hold*>(ended);
+  std::atomic<Hold*>& first = process_local<EndedHolds>().first;
+  while (!first.compare_exchange_weak(hold->next, hold)) {
+  }
+}
+
+void drop_ended_holds() {
+  Hold* hold = process_local<EndedHolds>().first.exchange(nullptr);
+  while (hold != nullptr) {
+    delete std::exchange(hold, hold->next);
+  }
+}
+
+struct Free {
+  int device;
+  pid_t owner;
+
+  /// cudaFree() waits for the current GPU's work, so the right one is made current.
+  void operator()(const std::int32_t* words) const noexcept {
+    if (getpid() != owner) return;  // a forked child has no such memory
+    try {
+      const auto current = open_device(device, nullptr, "layout_destroy");
+      const RelaxedCapture relaxed;
+      cudaFree(const_cast<std::int32_t*>(words));
+    } catch (...) {  // NOLINT(bugprone-empty-catch): a GPU that has failed has freed it already
+    }
+  }
+};
+
+}  // namespace
+
+Constants upload_constants(int device, std::span<const std::int32_t> words) {
+  drop_ended_holds();
+  const RelaxedCapture relaxed;
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, words.size_bytes()),
+        concat("allocating ", words.size_bytes(), " bytes").c_str());
+  Constants constants(static_cast<const std::int32_t*>(memory), Free{device, getpid()});
+
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  const std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> owned(stream, cudaStreamDestroy);
+  check(cudaMemcpyAsync(memory, words.data(), words.size_bytes(), cudaMemcpyHostToDevice, stream),
+        "copying a layout to the GPU");
+  check(cudaStreamSynchronize(stream), "copying a layout to the GPU");
+  return constants;
+}
+
+void retain_for_graph(cudaStream_t stream, const Constants& constants) {
+  drop_ended_holds();
+  tie_to_graph(active_capture(stream).graph, new Hold{constants}, end_hold);
+}
+
+}  // namespace kops::cuda

@@ -1,0 +1,106 @@
+#include "layout/teams.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+namespace kops::layout {
+namespace {
+
+/// How many of the next free lines a team chooses from. It keeps planning linear in the lines, and
+/// still spans the period of any strided pattern in common use.
+constexpr std::size_t kCandidates = 64;
+
+void add_line(std::vector<Word>& united, Bits line) {
+  std::ranges::transform(united, line, united.begin(), std::bit_or<>{});
+}
+
+Word count_differences(Bits left, Bits right) {
+  Word count = 0;
+  for (std::size_t i = 0; i < left.size(); ++i) {
+    count += count_bits(left[i] ^ right[i]);
+  }
+  return count;
+}
+
+std::vector<Team> neighbours(const BitMatrix& grid, int size) {
+  std::vector<Team> teams(ceil_div(grid.lines(), size));
+  for (int line = 0; line < grid.lines(); ++line) {
+    Team& team = teams[line / size];
+    team.lines[team.size++] = line;
+  }
+  return teams;
+}
+
+/// Removes and returns the earliest of the candidates that differ least from `united`.
+int take_closest(const BitMatrix& grid, Bits united, std::vector<int>& candidates) {
+  auto closest = candidates.begin();
+  Word least = std::numeric_limits<Word>::max();
+  for (auto candidate = candidates.begin(); candidate != candidates.end() && least > 0;
+       ++candidate) {
+    const Word differences = count_differences(united, grid.line(*candidate));
+    if (differences < least) {
+      least = differences;
+      closest = candidate;
+    }
+  }
+  const int line = *closest;
+  candidates.erase(closest);
+  return line;
+}
+
+/// The first free line starts a team, which then takes the closest line until it is full.
+std::vector<Team> lookalikes(const BitMatrix& grid, int size) {
+  std::vector<Team> teams(ceil_div(grid.lines(), size));
+  std::vector<int> candidates;
+  std::vector<Word> united;
+  int next = 0;
+  for (Team& team : teams) {
+    while (next < grid.lines() && candidates.size() < kCandidates) {
+      candidates.push_back(next++);
+    }
+    const Bits first = grid.line(candidates.front());
+    united.assign(first.begin(), first.end());
+    while (team.size < size && !candidates.empty()) {
+      const int line = take_closest(grid, united, candidates);
+      team.lines[team.size++] = line;
+      add_line(united, grid.line(line));
+    }
+    std::ranges::sort(std::span(team.lines).first(team.size));
+  }
+  return teams;
+}
+
+/// Sets each team's reach, and returns their sum.
+std::int64_t measure(const BitMatrix& grid, std::vector<Team>& teams) {
+  std::vector<Word> united;
+  std::int64_t total = 0;
+  for (Team& team : teams) {
+    unite(grid, team, united);
+    team.reach = static_cast<int>(count_bits(united));
+    total += team.reach;
+  }
+  return total;
+}
+
+}  // namespace
+
+void unite(const BitMatrix& grid, const Team& team, std::vector<Word>& united) {
+  united.assign(grid.line_words(), 0);
+  for (const int line : team.members()) {
+    add_line(united, grid.line(line));
+  }
+}
+
+std::vector<Team> form_teams(const BitMatrix& grid, int size) {
+  std::vector<Team> teams = neighbours(grid, size);
+  const std::int64_t plain_reach = measure(grid, teams);
+  if (size > 1) {
+    std::vector<Team> chosen = lookalikes(grid, size);
+    if (measure(grid, chosen) < plain_reach) teams = std::move(chosen);
+  }
+  std::ranges::stable_sort(teams, std::greater<>{}, &Team::reach);
+  return teams;
+}
+
+}  // namespace kops::layout

@@ -1,0 +1,153 @@
+// Reads a caller's 0/1 grid, and hands it to the planner.
+#include <cstring>
+
+#include "core/error.hpp"
+#include "layout/layout.hpp"
+#include "ops/call.hpp"
+#include "ops/dlpack_reader.hpp"
+#include "ops/operations.hpp"
+
+namespace kops::ops {
+namespace {
+
+using layout::BitMatrix;
+
+// These keep every index of a plan within an int, and planning within seconds.
+constexpr std::int64_t kMaxSide = std::int64_t{1} << 20;
+constexpr std::int64_t kMaxLines = std::int64_t{1} << 24;
+constexpr std::int64_t kMaxCells = std::int64_t{1} << 32;
+constexpr std::int64_t kMaxKept = std::int64_t{1} << 28;
+
+/// A grid of any integer type, seen as [head, row, column].
+struct Grid {
+  const std::byte* data;
+  DLDataType type;
+  Dims shape, strides;
+  bool shared;
+};
+
+void check_place_and_type(const DLTensor& given) {
+  std::int32_t device_type = 0;  // a newer DLPack may send a value outside our enum
+  std::memcpy(&device_type, &given.device.device_type, sizeof(device_type));
+  if (device_type != kDLCPU && device_type != kDLCUDAHost) {
+    invalid("grid: expected a tensor on the CPU, got DLPack device type ", device_type);
+  }
+  const auto [code, bits, lanes] = given.dtype;
+  const bool integral = code == kDLInt || code == kDLUInt || code == kBoolCode;
+  if (!integral || lanes != 1 || bits < 8 || bits > 64 || !std::has_single_bit(bits)) {
+    invalid("grid: expected bool or an integer type, got DLPack code ", code, " with ", bits,
+            " bits and ", lanes, " lanes");
+  }
+}
+
+Grid read_grid(const DLTensor* given) {
+  if (given == nullptr) invalid("grid: expected a tensor, got NULL");
+  check_place_and_type(*given);
+  DLTensor as_bytes = *given;  // no operation takes every integer type, so nor does the reader
+  as_bytes.dtype = {kDLUInt, 8, 1};
+  const Tensor tensor = read_tensor("grid", as_bytes);
+  if (tensor.rank() != 2 && tensor.rank() != 3) {
+    invalid("grid: expected shape [rows, columns] or [H, rows, columns], got ", tensor.shape);
+  }
+  if (tensor.data == nullptr && !tensor.empty()) {
+    invalid("grid.data: expected memory for shape ", tensor.shape, ", got NULL");
+  }
+
+  const bool shared = tensor.rank() == 2;
+  const Dims shape{shared ? 1 : tensor.shape[0], tensor.shape[-2], tensor.shape[-1]};
+  const std::int64_t side = std::max({shape[1], shape[2], std::int64_t{1}});
+  if (side > kMaxSide || shape[0] > kMaxLines / side || tensor.count() > kMaxCells) {
+    unsupported(
+        "grid: expected at most 2^20 blocks a side, 2^24 rows or columns over all heads "
+        "and 2^32 cells, got shape ",
+        tensor.shape);
+  }
+  const Dims strides{shared ? 0 : tensor.strides[0], tensor.strides[-2], tensor.strides[-1]};
+  return {tensor.data, given->dtype, shape, strides, shared};
+}
+
+template <class Cell>
+Cell read_cell(const Grid& grid, std::int64_t offset) {
+  Cell value = 0;
+  std::memcpy(&value, grid.data + offset * std::int64_t{sizeof(Cell)}, sizeof(Cell));
+  return value;
+}
+
+/// For a row that holds something other than 0 and 1.
+template <class Cell>
+[[noreturn]] void refuse_row(const Grid& grid, std::int64_t head, int row) {
+  std::int64_t offset = head * grid.strides[0] + row * grid.strides[1];
+  int column = 0;
+  for (; read_cell<Cell>(grid, offset) <= 1 && column + 1 < grid.shape[2]; ++column) {
+    offset += grid.strides[2];
+  }
+  const Cell value = read_cell<Cell>(grid, offset);
+  invalid("grid[", grid.shared ? "" : concat(head, ", "), row, ", ", column,
+          "]: expected 0 or 1, got ",
+          grid.type.code == kDLInt ? concat(static_cast<std::make_signed_t<Cell>>(value))
+                                   : concat(value));
+}
+
+template <class Cell>
+BitMatrix read_cells(const Grid& grid, std::int64_t head) {
+  BitMatrix matrix(static_cast<int>(grid.shape[1]), static_cast<int>(grid.shape[2]));
+  const std::int64_t step = grid.strides[2];
+  for (int row = 0; row < matrix.lines(); ++row) {
+    const std::int64_t start = head * grid.strides[0] + row * grid.strides[1];
+    Cell seen = 0;
+    for (int first = 0; first < matrix.width(); first += layout::kWordBits) {
+      layout::Word word = 0;
+      for (int column = std::min(first + layout::kWordBits, matrix.width()) - 1; column >= first;
+           --column) {
+        const Cell value = read_cell<Cell>(grid, start + column * step);
+        seen |= value;
+        word = 2 * word + value;
+      }
+      matrix.word(row, first) = word;
+    }
+    if (seen > 1) refuse_row<Cell>(grid, head, row);
+  }
+  return matrix;
+}
+
+BitMatrix read_head(const Grid& grid, std::int64_t head) {
+  switch (grid.type.bits) {
+    case 8: return read_cells<std::uint8_t>(grid, head);
+    case 16: return read_cells<std::uint16_t>(grid, head);
+    case 32: return read_cells<std::uint32_t>(grid, head);
+    default: return read_cells<std::uint64_t>(grid, head);
+  }
+}
+
+}  // namespace
+
+kops_layout* create_layout(const DLTensor* grid_given, std::int64_t block_size) {
+  if (block_size != 16 && block_size != 32 && block_size != 64 && block_size != 128) {
+    invalid("block_size: expected 16, 32, 64 or 128, got ", block_size);
+  }
+  const Grid grid = read_grid(grid_given);
+  kops_layout_info info{
+      sizeof(info),  block_size, grid.shared ? 1 : 0, grid.shape[0], grid.shape[1],
+      grid.shape[2], 0};
+
+  std::vector<BitMatrix> heads;
+  for (std::int64_t head = 0; head < info.heads; ++head) {
+    info.blocks += layout::count_bits(heads.emplace_back(read_head(grid, head)).words());
+  }
+  // Repeated grids are common, and stored alike whether or not the layout says that it is shared.
+  if (std::ranges::all_of(heads, [&](const BitMatrix& head) { return head == heads.front(); })) {
+    heads.resize(1, BitMatrix(static_cast<int>(info.rows), static_cast<int>(info.columns)));
+  }
+  const std::int64_t planned =
+      heads.size() > 1 ? info.blocks : layout::count_bits(heads[0].words());
+  if (planned > kMaxKept) unsupported("grid: expected at most 2^28 kept blocks, got ", planned);
+  return new kops_layout(heads, info);
+}
+
+void prepare_layout(const kops_layout& layout, const DLDevice& place) {
+  Call call("layout_prepare", {});
+  call.share_device("device", place);
+  static_cast<void>(layout.on(call.device()));
+}
+
+}  // namespace kops::ops
