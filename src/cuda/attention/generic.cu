@@ -2,7 +2,7 @@
 // cores and without storing the scores.
 //
 // Tiling: as generic_tiles.cuh says. A block owns queries of one head, and walks the visible keys
-// with an online softmax.
+// with an online softmax. It skips the tiles in which a layout has no block.
 #include "core/kernel.hpp"
 #include "cuda/attention/generic_head.cuh"
 #include "cuda/attention/padding.hpp"
@@ -26,6 +26,7 @@ class TileWorker {
     }
     for (std::int64_t first_key = head_.keep_visible_keys(tile_.first_row);
          first_key < head_.keys.length; first_key += kWalkedRows) {
+      if (!head_.has_blocks({tile_.first_row, kOwnedRows}, {first_key, kWalkedRows})) continue;
       const std::int64_t j = first_key + lane();
       PerRow<Value> weights = dot_rows<Value>(head_.q(tile_.first_row), head_.k(first_key));
 #pragma unroll

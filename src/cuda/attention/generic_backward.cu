@@ -124,6 +124,7 @@ __global__ void __launch_bounds__(kThreads)
     PerRow<Channels<Value>> dq{};
     for (std::int64_t first_key = head.keep_visible_keys(tile.first_row);
          first_key < head.keys.length; first_key += kWalkedRows) {
+      if (!head.has_blocks({tile.first_row, kOwnedRows}, {first_key, kWalkedRows})) continue;
       const auto gradients = query_gradients(problem, head, tile.first_row, first_key, statistics);
       PerRow<Value> of_products;
 #pragma unroll
@@ -147,6 +148,7 @@ __device__ void add_key_gradients(const Backward& problem, const Head& head, con
   const std::int64_t end =
       min(level + kOwnedRows + problem.forward.window_left, head.queries.length);
   for (std::int64_t first_query = begin; first_query < end; first_query += kWalkedRows) {
+    if (!head.has_blocks({first_query, kWalkedRows}, {tile.first_row, kOwnedRows})) continue;
     const Rows q = head.q(first_query);
     const Rows dout = head.results(problem.dout, first_query);
     const auto qk = dot_rows<Value>(head.k(tile.first_row), q);
@@ -241,6 +243,7 @@ class BiasTile {
       statistics[r] = load_statistics<Value>(problem_, head, first_query + owned_row(r));
     }
     for (std::int64_t first_key = begin; first_key < end; first_key += kWalkedRows) {
+      if (!head.has_blocks({first_query, kOwnedRows}, {first_key, kWalkedRows})) continue;
       const auto gradients = query_gradients(problem_, head, first_query, first_key, statistics);
 #pragma unroll
       for (int r = 0; r < kRowsPerWarp; ++r) {

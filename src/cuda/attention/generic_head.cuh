@@ -54,12 +54,27 @@ struct Head {
     return visible.start;
   }
 
+  /// Whether the layout leaves anything of a tile, which may reach past the sequences' ends.
+  [[nodiscard]] __device__ bool has_blocks(RowRange tile_queries, RowRange tile_keys) const {
+    const BlockGrid& grid = problem.layout;
+    if (!grid) return true;
+    const std::int64_t last_i = min(tile_queries.start + tile_queries.length, queries.length) - 1;
+    const std::int64_t last_j = min(tile_keys.start + tile_keys.length, keys.length) - 1;
+    for (auto row = tile_queries.start >> grid.shift; row <= last_i >> grid.shift; ++row) {
+      for (auto column = tile_keys.start >> grid.shift; column <= last_j >> grid.shift; ++column) {
+        if (grid.has_block(head, row, column)) return true;
+      }
+    }
+    return false;
+  }
+
   /// Of query `i` and key `j`, which may lie past the ends of their sequences.
   template <class Value>
   [[nodiscard]] __device__ Score<Value> score(Value dot, std::int64_t i, std::int64_t j) const {
     const std::int64_t ahead = j - (position + i);
     if (i >= queries.length || j >= keys.length || ahead > problem.window_right ||
-        -ahead > problem.window_left || !keeps(problem.mask, b, head, i, j)) {
+        -ahead > problem.window_left || !problem.layout.keeps(head, i, j) ||
+        !keeps(problem.mask, b, head, i, j)) {
       return {-kInfinity<Value>, 0};
     }
     Score<Value> result{static_cast<Value>(problem.scale) * dot, 1};

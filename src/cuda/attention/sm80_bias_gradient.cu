@@ -5,7 +5,8 @@
 //
 // Tiling: a block owns 64 x 64 of dbias, a warp 16 of those queries, and loops over whatever is
 // summed into them. So it needs no workspace or atomics, and the order is fixed. Channels come 64
-// at a time, and other blocks of the SM hide the wait for them.
+// at a time, and other blocks of the SM hide the wait for them. Tiles in which a layout has no
+// block are skipped.
 //
 // Limits: a bias that is broadcast on most axes leaves few blocks.
 #include "cuda/attention/backward_extras.hpp"
@@ -31,6 +32,37 @@ using Indices = std::array<std::int64_t, 4>;
 KOPS_HOST_DEVICE std::int64_t tiles_along(const Indices& extents, Axis axis) {
   return ceil_div<std::int64_t>(extents[axis], axis < kQuery ? 1 : kSide);
 }
+
+/// Which squares of 16 x 16 scores a layout keeps, around one tile.
+class KeptSquares {
+ public:
+  /// The tile starts at `query`, a multiple of 16, and at any `key`. The whole warp must call it.
+  __device__ KeptSquares(const BlockGrid& layout, const Visibility& visible, int head, int query,
+                         int key) {
+    if (!layout) return;
+    const int i = query + lane_index() / kRowBits * kWarpRows;
+    const int j = (key / kWarpRows + lane_index() % kRowBits) * kWarpRows;
+    const bool inside = i < visible.q_length && j < min(key + kSide, visible.k_length);
+    bits_ = __ballot_sync(kAllLanes, inside && layout.keeps(head, i, j));
+  }
+
+  [[nodiscard]] __device__ bool none() const { return bits_ == 0; }
+
+  /// Zeroes the rest. `tile` is the share of warp `warp`.
+  __device__ __forceinline__ void hide(Accumulator<kSide>& values, const ScoreTile<false>& tile,
+                                       int warp) const {
+    if (bits_ == kAllLanes) return;
+    const unsigned row = bits_ >> (warp * kRowBits);
+    tile.for_each(values, [&](float& value, int, int j) {
+      if ((row >> (j / kWarpRows - tile.key / kWarpRows) & 1) == 0) value = 0;
+    });
+  }
+
+ private:
+  static constexpr int kRowBits = kWarpSize / (kSide / kWarpRows);
+
+  unsigned bits_ = kAllLanes;
+};
 
 template <class T>
 union BiasShared {
@@ -129,6 +161,8 @@ class BiasTile {
 
   __device__ __forceinline__ void add_tile(const Place& place, const Visibility& visible) {
     const AttentionProblem& forward = problem_.forward;
+    const KeptSquares kept(forward.layout, visible, place.head, place.query, place.key);
+    if (kept.none()) return;
     Accumulator<kSide> scores[1], dp[1];
     Accumulator<kWarpRows> dout_by_out[1];
     clear(scores);
@@ -174,6 +208,7 @@ class BiasTile {
     if (!visible.shows_all({tile.query, tile.query + kWarpRows}, {tile.key, tile.key + kSide})) {
       visible.hide(ds, tile);
     }
+    kept.hide(ds, tile, thread() / kWarpSize);
 #pragma unroll
     for (int i = 0; i < kSide / 2; ++i) {
       sums_.values[i] += ds.values[i];
