@@ -36,6 +36,7 @@ INVALID = {
     r"^kops_attention: q: .*\[3, 4\]": lambda: kops.attention(M, M, M, return_lse=True),
     r"^window: .*pair.*got 3": lambda: kops.attention(Q, Q, Q, window=3),
     r"window_left: .*-1": lambda: kops.attention(Q, Q, Q, window=(-1, None)),
+    r"^layout: .*Layout, got ndarray": lambda: kops.attention(Q, Q, Q, layout=np.ones((1, 1))),
     r"^seed: .*float": lambda: kops.attention(Q, Q, Q, seed=0.5),
     r"k_lens.*6": lambda: kops.attention(Q, Q, Q, k_lens=np.array([6])),
     r"dropout: .*1.5": lambda: kops.attention(Q, Q, Q, dropout=1.5),
@@ -49,7 +50,6 @@ INVALID = {
     r"lses\[1\]: .*\[1, 2, 4\]": lambda: kops.merge_attention([Q, Q], [LSE, LSE[..., 1:]]),
 }
 UNSUPPORTED = {
-    r"^layout: ": lambda: kops.attention(Q, Q, Q, layout=np.ones((1, 1))),
     r"page_table: .*backward": lambda: kops.attention_backward(
         *BACKWARD, page_table=np.array([[0]]), k_lens=np.array([5])
     ),

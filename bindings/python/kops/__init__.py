@@ -1,8 +1,11 @@
 """Tuned matmul, softmax and attention for NumPy, PyTorch, JAX, CuPy and any DLPack producer.
 
 No array is copied. A result is of the first argument's kind, and work on a GPU is queued on that
-framework's current stream.
+framework's current stream. The block-sparse operations are in kops.sparse.
 """
+
+import importlib as _importlib
+import typing as _typing
 
 from kops._attention import (
     AttentionGradients,
@@ -46,3 +49,13 @@ __all__ = [
     "set_cache_dir",
     "softmax",
 ]
+
+if _typing.TYPE_CHECKING:
+    from kops import sparse as sparse
+else:
+
+    def __getattr__(name: str) -> object:
+        # kops.sparse needs NumPy, so it is imported on first use.
+        if name == "sparse":
+            return _importlib.import_module("kops.sparse")
+        raise AttributeError(f"module 'kops' has no attribute {name!r}")

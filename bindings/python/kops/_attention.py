@@ -1,13 +1,17 @@
 """Attention, its gradients, the merge of partial results, and the append to a cache."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kops import _native, _results
-from kops._errors import InvalidError, UnsupportedError
+from kops._errors import InvalidError
 from kops._execution import is_dry_run, run, run_into
 from kops._frameworks import Array, framework_of
+from kops._plan import plan_of
 from kops._results import shape_of
+
+if TYPE_CHECKING:
+    from kops.sparse import Layout
 
 
 class AttentionOptions(NamedTuple):
@@ -22,7 +26,7 @@ class AttentionOptions(NamedTuple):
     sinks: Array | None = None
     bias: Array | None = None
     mask: Array | None = None
-    layout: object | None = None
+    layout: "Layout | None" = None
     dropout: float = 0.0
     seed: int | Array | None = None
     q_starts: Array | None = None
@@ -35,8 +39,6 @@ class AttentionOptions(NamedTuple):
 
     def as_struct(self) -> tuple[object, ...]:
         """The fields of kops_attention_opts, in order."""
-        if self.layout is not None:
-            raise UnsupportedError("layout: this version of kops has no block-sparse attention")
         try:
             left, right = self.window
         except (TypeError, ValueError):
@@ -44,11 +46,12 @@ class AttentionOptions(NamedTuple):
                 f"window: expected a pair (left, right), got {self.window!r}"
             ) from None
         seeds = (None, self.seed) if hasattr(self.seed, "__dlpack__") else (self.seed, None)
+        plan = None if self.layout is None else plan_of(self.layout)
         return (
             self.scale, self.softcap, bool(self.causal), left, right, self.q_position,
             self.bias, self.mask, self.alibi_slopes, self.sinks,
             self.q_starts, self.q_lens, self.k_starts, self.k_lens, self.page_table,
-            self.max_q_len, self.max_k_len, self.dropout, *seeds,
+            self.max_q_len, self.max_k_len, self.dropout, *seeds, plan,
         )  # fmt: skip
 
 
@@ -78,7 +81,7 @@ def attention(
     sinks: Array | None = None,
     bias: Array | None = None,
     mask: Array | None = None,
-    layout: object | None = None,
+    layout: "Layout | None" = None,
     dropout: float = 0.0,
     seed: int | Array | None = None,
     q_starts: Array | None = None,
@@ -109,7 +112,8 @@ def attention(
         sinks: [H]; one more logit for each head, which has no value row.
         bias: Added to the scores; broadcasts to [B, H, Sq, Sk].
         mask: True keeps a key; broadcasts to [B, H, Sq, Sk].
-        layout: A block-sparse layout. Any but None raises UnsupportedError.
+        layout: A kops.sparse.Layout, whose absent blocks hide their keys and cost no time. It has
+            just enough blocks to cover a batched side, and covers any packed or paged sequence.
         dropout: The chance that a probability is dropped; the others are scaled up.
         seed: Dropout's seed: an integer, or an int64 array on the device that holds one. None
             draws from the framework's global generator.

@@ -64,6 +64,20 @@ void read_fields(FieldReader& field, kops_softmax_opts& opts) {
   field("log", opts.log);
 }
 
+void read_fields(FieldReader& field, kops_sparse_matmul_opts& opts) {
+  field("transpose_sparse", opts.transpose_sparse);
+  field("tf32", opts.tf32);
+}
+
+void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts) {
+  field("scale", opts.scale);
+  field("bias", opts.bias);
+  field("key_bias", opts.key_bias);
+  field("mask", opts.mask);
+  field("causal", opts.causal);
+  field("q_position", opts.q_position);
+}
+
 void read_fields(FieldReader& field, kops_attention_opts& opts) {
   field("scale", opts.scale);
   field("softcap", opts.softcap);
@@ -85,6 +99,7 @@ void read_fields(FieldReader& field, kops_attention_opts& opts) {
   field("dropout", opts.dropout);
   field("seed", opts.seed);
   field("seed", opts.seed_tensor);
+  field("layout", opts.layout);
 }
 
 void read_fields(FieldReader& field, kops_append_kv_opts& opts) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "call.hpp"
+#include "layout_capsule.hpp"
 
 namespace kops::python {
 
@@ -43,6 +44,7 @@ class FieldReader {
   static void convert(PyObject* item, double& field) { field = PyFloat_AsDouble(item); }
   static void convert(PyObject* item, std::uint64_t& field);
   static void convert(PyObject* item, const char*& field);
+  static void convert(PyObject* item, const kops_layout*& field) { field = unwrap_layout(item); }
 
   template <std::integral Integer>
   static void convert(PyObject* item, Integer& field) {
@@ -68,6 +70,8 @@ class FieldReader {
 
 void read_fields(FieldReader& field, kops_matmul_opts& opts);
 void read_fields(FieldReader& field, kops_softmax_opts& opts);
+void read_fields(FieldReader& field, kops_sparse_matmul_opts& opts);
+void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts);
 void read_fields(FieldReader& field, kops_attention_opts& opts);
 void read_fields(FieldReader& field, kops_append_kv_opts& opts);
 

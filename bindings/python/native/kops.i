@@ -1,12 +1,14 @@
 /* Makes the module kops._native from kops.h: its functions and its constants.
  *
  * No struct becomes a proxy class, because filling one costs more than a small operation. Instead
- * a tensor is any array, and an options struct or a kops_exec is a tuple of its fields. */
+ * a tensor is any array, an options struct or a kops_exec is a tuple of its fields, and a layout is
+ * a capsule. */
 %module _native
 
 %{
 #include "call.hpp"
 #include "fields.hpp"
+#include "layout_capsule.hpp"
 %}
 
 /* The prefix _global_ makes all arguments of a function share one variable. */
@@ -20,6 +22,30 @@
                                      kops::python::TensorList list) {
   if (!_global_call.inputs("$1_name", $input, list)) SWIG_fail;
   $1 = const_cast<$1_ltype>(list.data());
+}
+
+/* kops_layout_create takes the grid's DLPack capsule, and returns (status, layout or None). */
+%typemap(in) const DLTensor* grid (kops::python::BorrowedTensor tensor) {
+  if (!tensor.borrow($input)) SWIG_fail;
+  $1 = const_cast<$1_ltype>(&tensor.view());
+}
+%typemap(in, numinputs=0) kops_layout** (kops_layout* created = nullptr) "$1 = &created;";
+%typemap(argout) kops_layout** {
+  $result = Py_BuildValue("(NN)", $result,
+                          *$1 == nullptr ? Py_NewRef(Py_None) : kops::python::wrap_layout(*$1));
+}
+%typemap(in) const kops_layout* {
+  $1 = const_cast<$1_ltype>(kops::python::unwrap_layout($input));
+  if ($1 == nullptr) SWIG_fail;
+}
+/* The capsule destroys its layout, and Python knows the grid that it gave. */
+%ignore kops_layout_destroy;
+%ignore kops_layout_describe;
+
+/* The pair that __dlpack_device__ returns. */
+%typemap(in) const DLDevice* (DLDevice place) {
+  if (!PyArg_ParseTuple($input, "ii", &place.device_type, &place.device_id)) SWIG_fail;
+  $1 = &place;
 }
 
 /* Any other pointer to a constant struct is an operation's options. */
@@ -48,6 +74,7 @@
 %typemap(freearg) const char* path "";
 
 %apply int { kops_status };
+%apply long long { int64_t };
 
 /* These two need the GIL, so they come before its release below. */
 namespace kops::python {

@@ -5,13 +5,14 @@ import sys
 from typing import Any, TypeAlias
 
 from kops import _native
-from kops._errors import InvalidError, blame
+from kops._errors import InvalidError, UnsupportedError, blame
 
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 
 DLPACK_VERSION = (1, 2)
+DLPACK_CPU = 1
 DLPACK_CUDA = 2
 _DLPACK_CUDA_MANAGED = 13
 _ON_GPU = (DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
@@ -52,6 +53,24 @@ class Framework:
 
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
         return self.namespace(like).zeros(shape, dtype=dtype, device=like.device)
+
+    def to_numpy(self, array: Array) -> Array:
+        """The array's values on the host. It waits for them, and copies them only if it must."""
+        import numpy as np
+
+        on_gpu = array.__dlpack_device__()[0] in _ON_GPU
+        return np.from_dlpack(array, device="cpu") if on_gpu else np.from_dlpack(array)
+
+    def as_index(self, like: Array, index: Array) -> Array:
+        """A NumPy array of integers, in a form that indexes `like` by NumPy's rules."""
+        raise UnsupportedError(
+            f"kops cannot index a {type(like).__name__}; pass a NumPy, PyTorch, JAX or CuPy array"
+        )
+
+    def assigned(self, array: Array, index: object, values: object) -> Array:
+        """The result of `array[index] = values`, for an array that nothing else refers to."""
+        array[index] = values
+        return array
 
     def draw_seed(self, like: Array) -> int | Array:
         """Dropout's seed from the global generator: an integer, or an array beside `like`."""

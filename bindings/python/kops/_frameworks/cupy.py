@@ -23,6 +23,13 @@ class CuPy(Framework):
         with like.device:
             return cupy.zeros(shape, dtype)
 
+    def to_numpy(self, array: Array) -> Array:
+        return array.get()
+
+    def as_index(self, like: Array, index: Array) -> Array:
+        with like.device:
+            return cupy.asarray(index)
+
     def draw_seed(self, like: Array) -> Array:
         # The bits of a random double, because drawing an integer can wait for the device.
         with like.device:

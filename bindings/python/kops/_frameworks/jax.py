@@ -48,6 +48,15 @@ class Jax(Framework):
         with jax.default_device(_device_of(like)):
             return _zeros_beside(like, shape, dtype)
 
+    def to_numpy(self, array: Array) -> Array:
+        return array.__array__()
+
+    def as_index(self, like: Array, index: Array) -> Array:
+        return index
+
+    def assigned(self, array: Array, index: object, values: object) -> Array:
+        return array.at[index].set(values)
+
     def check_output(self, name: str, array: Array) -> None:
         advice = "omit out= and use the result" if name == "out" else "use another kind of array"
         raise InvalidError(f"{name}: JAX arrays are immutable; {advice}")

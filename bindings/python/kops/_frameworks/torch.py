@@ -22,6 +22,12 @@ class Torch(Framework):
             return like.new_empty(*shape)  # the form that torch parses fastest
         return like.new_empty(shape, dtype=dtype)
 
+    def to_numpy(self, array: Array) -> Array:
+        return array.numpy(force=True)
+
+    def as_index(self, like: Array, index: Array) -> Array:
+        return torch.as_tensor(index, device=like.device)
+
     def draw_seed(self, like: Array) -> Array:
         # Drawn on the device, so nothing synchronises and each replay of a graph draws anew.
         return like.new_empty(1, dtype=torch.int64).random_()
