@@ -3,6 +3,7 @@ target_sources(kops PRIVATE
   append/rows.cpp
   attention/flash.cpp
   attention/flash_backward.cpp
+  attention/key_owners.cpp
   attention/padding.cpp
   attention/score_gradients.cpp
   attention/scorer.cpp
@@ -16,6 +17,10 @@ target_sources(kops PRIVATE
   online_softmax.cpp
   simd/select.cpp
   softmax/online.cpp
+  sparse/dsd.cpp
+  sparse/sdd.cpp
+  sparse/softmax.cpp
+  sparse/softmax_backward.cpp
   thread_pool.cpp)
 
 # Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions.

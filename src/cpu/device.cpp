@@ -22,6 +22,10 @@ constexpr std::array kAttentionKernels{&kFlashAttention};
 constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
 constexpr std::array kMergeKernels{&kMergeRows};
 constexpr std::array kAppendKernels{&kAppendRows};
+constexpr std::array kSddKernels{&kPanelSdd};
+constexpr std::array kDsdKernels{&kPanelDsd};
+constexpr std::array kSparseSoftmaxKernels{&kStripSoftmax};
+constexpr std::array kSparseSoftmaxBackwardKernels{&kStripSoftmaxBackward};
 constexpr KernelTables kTables{kMatmulKernels,
                                kAddKernels,
                                kSoftmaxKernels,
@@ -29,10 +33,10 @@ constexpr KernelTables kTables{kMatmulKernels,
                                kAttentionBackwardKernels,
                                kMergeKernels,
                                kAppendKernels,
-                               {},
-                               {},
-                               {},
-                               {}};
+                               kSddKernels,
+                               kDsdKernels,
+                               kSparseSoftmaxKernels,
+                               kSparseSoftmaxBackwardKernels};
 
 constexpr std::int64_t kCompareChunk = 512;
 

@@ -13,5 +13,9 @@ extern const Kernel<AttentionProblem> kFlashAttention;
 extern const Kernel<AttentionBackwardProblem> kFlashAttentionBackward;
 extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
+extern const Kernel<SddProblem> kPanelSdd;
+extern const Kernel<DsdProblem> kPanelDsd;
+extern const Kernel<SparseSoftmaxProblem> kStripSoftmax;
+extern const Kernel<SparseSoftmaxBackwardProblem> kStripSoftmaxBackward;
 
 }  // namespace kops::cpu

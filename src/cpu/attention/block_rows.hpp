@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/key_tile.hpp"
 #include "cpu/operands.hpp"
 
 namespace kops::cpu {
@@ -12,12 +12,6 @@ namespace kops::cpu {
 /// The [query, channel] matrix of the block's head `h`, in a tensor that is indexed as q is.
 inline Strided<2> query_rows(const Strided<4>& tensor, const QueryBlock& block, std::int64_t h) {
   return head_rows(tensor, block.sequence, block.first_row(), block.first_head + h);
-}
-
-/// The [query, key] matrix of one head of a bias, a mask or dbias, from a given entry on.
-inline Strided<2> score_rows(const Strided<4>& term, std::int64_t sequence, std::int64_t head,
-                             std::int64_t i, std::int64_t j) {
-  return {term.at(sequence, head, i, j), term.dtype, {term.stride[2], term.stride[3]}, true};
 }
 
 /// The rows of a [pair, any] tile that belong to the block's head `h`.
@@ -45,14 +39,27 @@ void store_queries(const Strided<4>& tensor, const QueryBlock& block, Tile<T> fr
 /// Fills the first rows of a [key, channel] tile with some keys of k or v, and returns those.
 template <class T>
 Tile<T> load_keys(Tile<T> to, const AttentionProblem& problem, const Strided<4>& tensor,
-                  const QueryBlock& block, RowRange keys) {
-  for (std::int64_t done = 0, run = 0; done < keys.length; done += run) {
-    const KeySlot slot = problem.key_slot(block.sequence, block.keys, keys.start + done);
-    run = keys.length - done;
-    if (problem.page_table) run = std::min(run, problem.page_size - slot.row);
-    simd<T>().load(to.row_range(done, run), head_rows(tensor, slot.entry, slot.row, block.kv_head));
+                  const QueryBlock& block, const KeyTile& keys) {
+  for (const KeyTile::Run& run : keys.runs()) {
+    for (std::int64_t done = 0, count = 0; done < run.keys.length; done += count) {
+      const KeySlot slot = problem.key_slot(block.sequence, block.keys, run.keys.start + done);
+      count = run.keys.length - done;
+      if (problem.page_table) count = std::min(count, problem.page_size - slot.row);
+      simd<T>().load(to.row_range(run.row + done, count),
+                     head_rows(tensor, slot.entry, slot.row, block.kv_head));
+    }
   }
-  return to.row_range(0, keys.length);
+  return to.row_range(0, keys.size());
+}
+
+/// The reverse, for keys that are not paged.
+template <class T>
+void store_keys(const Strided<4>& tensor, const QueryBlock& block, const KeyTile& keys,
+                Tile<T> from) {
+  for (const KeyTile::Run& run : keys.runs()) {
+    const std::int64_t row = block.keys.start + run.keys.start;
+    simd<T>().store(head_rows(tensor, block.sequence, row, block.kv_head), run.of(from));
+  }
 }
 
 }  // namespace kops::cpu

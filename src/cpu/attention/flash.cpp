@@ -6,6 +6,9 @@
 //   out    [channel, pair] += transposed(v [key, channel]) @ weights [key, pair]
 // So keys and values need no transposition, and the softmax never adds across a vector's lanes.
 // The weights stay in f32 (f64 for f64).
+//
+// Under a layout a task's queries lie in one block row, and its tiles gather that row's blocks. So
+// no hidden block is read or computed, and nothing needs masking.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -58,8 +61,8 @@ class Worker {
     softmax_.reset(block_.size());
     const Tile<T> out = out_.first(out_.rows, block_.size());
     clear(out);
-    for_each_piece(block_.visible_keys(problem_), k_.rows,
-                   [&](RowRange keys) { accumulate(out, keys); });
+    for_each_key_tile(problem_, block_, block_.all_keys(), k_.rows,
+                      [&](const KeyTile& keys) { accumulate(out, keys); });
 
     const Tile<T> pairs = transpose_into(out_rows_, out);
     for (std::int64_t h = 0; h < block_.heads; ++h) {
@@ -69,13 +72,13 @@ class Worker {
   }
 
  private:
-  void accumulate(Tile<T> out, RowRange keys) {
+  void accumulate(Tile<T> out, const KeyTile& keys) {
     const Tile<T> scores = scorer_.multiply(load_keys(k_, problem_, problem_.k, block_, keys));
-    scorer_.finish(scores, keys.start);
+    scorer_.finish(scores, keys);
     if (softmax_.absorb(scores)) simd_.combine(Combine::multiply, out, softmax_.corrections());
     if (problem_.dropout) simd_.combine(Combine::multiply, scores, scorer_.dropout_factors(keys));
     const Tile<T> v = load_keys(v_, problem_, problem_.v, block_, keys);
-    simd_.multiply(out, v.operand().transposed(), scores.operand(), keys.length, true);
+    simd_.multiply(out, v.operand().transposed(), scores.operand(), keys.size(), true);
   }
 
   /// Normalises one head's rows, and writes their lse.

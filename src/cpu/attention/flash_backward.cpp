@@ -6,10 +6,13 @@
 //   dk [key, channel]  += dS [key, pair] @ q [pair, channel]
 //   dv [key, channel]  += P [key, pair] @ dout [pair, channel]
 // So one task owns each element and sums it in a fixed order, whatever the number of threads.
+// Every pass skips the blocks that a layout hides.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "cpu/attention/block_rows.hpp"
+#include "cpu/attention/key_owners.hpp"
 #include "cpu/attention/padding.hpp"
 #include "cpu/attention/score_gradients.hpp"
 #include "cpu/kernels.hpp"
@@ -23,20 +26,12 @@ constexpr double kMultiplyAddsPerThread = 1 << 17;
 struct Work {
   Work(const AttentionBackwardProblem& backward, const Plan& plan)
       : problem(backward),
-        key_side(keys_as_queries(backward.forward)),
         query_blocks(backward.forward, plan.cols),
-        key_blocks(key_side, plan.rows) {}
-
-  /// A problem whose blocks of queries are this one's blocks of keys.
-  static AttentionProblem keys_as_queries(AttentionProblem forward) {
-    std::swap(forward.queries, forward.keys);
-    forward.heads = forward.kv_heads;
-    return forward;
-  }
+        key_owners(backward.forward, plan.rows) {}
 
   const AttentionBackwardProblem& problem;
-  AttentionProblem key_side;
-  QueryBlocks query_blocks, key_blocks;
+  QueryBlocks query_blocks;
+  KeyOwners key_owners;
 };
 
 /// The buffers that every pass needs.
@@ -54,10 +49,10 @@ class Pass {
         v_(scratch.tile<T>(plan.rows, forward_.value_size)) {}
 
   /// Loads the keys of the block that scores_ has started, and returns their dS.
-  [[nodiscard]] Tile<T> gradients_of(const QueryBlock& block, RowRange keys) const {
+  [[nodiscard]] Tile<T> gradients_of(const QueryBlock& block, const KeyTile& keys) const {
     const Tile<T> k = load_keys(k_, forward_, forward_.k, block, keys);
     const Tile<T> v = load_keys(v_, forward_, forward_.v, block, keys);
-    return scores_.compute(k, v, keys.start).gradients;
+    return scores_.compute(k, v, keys).gradients;
   }
 
   /// Calls visit(block) for the blocks that cover some queries of one head.
@@ -70,7 +65,8 @@ class Pass {
                      .kv_head = head / (forward_.heads / forward_.kv_heads),
                      .first_head = head,
                      .heads = 1};
-    for_each_piece(overlap(wanted, {0, block.queries.length}), max_pairs_, [&](RowRange queries) {
+    const std::int64_t rows = rows_alike(forward_, max_pairs_);
+    for_each_piece(overlap(wanted, {0, block.queries.length}), rows, [&](RowRange queries) {
       block.first_query = queries.start;
       block.rows = queries.length;
       visit(block);
@@ -86,7 +82,7 @@ class Pass {
   Tile<T> k_, v_;
 };
 
-/// A task owns a block of queries, and walks the keys that its window shows.
+/// A task owns a block of queries, and walks the keys that it sees.
 template <class T>
 class QueryPass : Pass<T> {
  public:
@@ -100,10 +96,10 @@ class QueryPass : Pass<T> {
     scores_.start(block);
     const Tile<T> dq = dq_.first(dq_.rows, block.size());
     clear(dq);
-    for_each_piece(block.visible_keys(forward_), this->max_keys_, [&](RowRange keys) {
+    for_each_key_tile(forward_, block, block.all_keys(), k_.rows, [&](const KeyTile& keys) {
       const Tile<T> gradients = this->gradients_of(block, keys);
       scores_.pass_softcap(gradients);
-      simd_.multiply(dq, k_.operand().transposed(), gradients.operand(), keys.length, true);
+      simd_.multiply(dq, k_.operand().transposed(), gradients.operand(), keys.size(), true);
     });
     scale_by(forward_.scale, dq);
     store_queries(work_.problem.dq, block, transpose_into(dq_rows_, dq));
@@ -125,50 +121,63 @@ class KeyPass : Pass<T> {
         dv_(scratch.tile<T>(plan.rows, forward_.value_size)) {}
 
   void operator()(std::int64_t task) {
-    const QueryBlock owned = this->work_.key_blocks[task];
-    const RowRange keys{owned.first_query, owned.rows};
-    load_queries(k_, forward_.k, owned);
-    load_queries(v_, forward_.v, owned);
-    clear(dk_.row_range(0, keys.length));
-    clear(dv_.row_range(0, keys.length));
+    const OwnedKeys owned = this->work_.key_owners[task];
+    if (owned.keys.size() == 0) return;
+    const QueryBlock block{.sequence = owned.sequence,
+                           .queries = forward_.queries[owned.sequence],
+                           .keys = forward_.keys[owned.sequence],
+                           .kv_head = owned.kv_head};
+    clear(dk_.row_range(0, load_keys(k_, forward_, forward_.k, block, owned.keys).rows));
+    clear(dv_.row_range(0, load_keys(v_, forward_, forward_.v, block, owned.keys).rows));
 
-    QueryBlock block{.sequence = owned.sequence,
-                     .queries = forward_.queries[owned.sequence],
-                     .keys = forward_.keys[owned.sequence],
-                     .kv_head = owned.kv_head};
     const std::int64_t group = forward_.heads / forward_.kv_heads;
-    for_each_piece(queries_that_see(keys, block), this->max_pairs_, [&](RowRange queries) {
-      block.first_query = queries.start;
-      block.rows = queries.length;
-      const RowRange all_heads{block.kv_head * group, group};
-      for_each_piece(all_heads, this->max_pairs_ / block.rows, [&](RowRange heads) {
-        block.first_head = heads.start;
-        block.heads = heads.length;
-        accumulate(block, keys);
-      });
-    });
-    store_queries(this->problem_.dk, owned, dk_);
-    store_queries(this->problem_.dv, owned, dv_);
+    for_each_piece({owned.kv_head * group, group}, heads_alike(forward_),
+                   [&](RowRange heads) { walk_queries(block, heads, owned); });
+    store_keys(this->problem_.dk, block, owned.keys, dk_);
+    store_keys(this->problem_.dv, block, owned.keys, dv_);
   }
 
  private:
   using Pass<T>::forward_, Pass<T>::simd_, Pass<T>::scores_, Pass<T>::k_, Pass<T>::v_;
 
-  [[nodiscard]] RowRange queries_that_see(RowRange keys, const QueryBlock& block) const {
-    const std::int64_t first_position =
-        forward_.first_position(block.queries.length, block.keys.length);
-    const RowRange unclipped{keys.start - forward_.window_right - first_position,
-                             keys.length + forward_.window_right + forward_.window_left};
-    return overlap(unclipped, {0, block.queries.length});
+  /// For heads that share a layout.
+  void walk_queries(QueryBlock block, RowRange all_heads, const OwnedKeys& owned) {
+    for (std::int64_t from = 0;; from += block.rows) {
+      const RowRange queries = next_queries(forward_, owned, all_heads.start, from);
+      if (queries.length == 0) return;
+      block.first_query = from = queries.start;
+      block.rows = std::min(queries.length, this->max_pairs_);
+      for_each_piece(all_heads, this->max_pairs_ / block.rows, [&](RowRange heads) {
+        block.first_head = heads.start;
+        block.heads = heads.length;
+        scores_.start(block);
+        add_visible(block, owned.keys);
+      });
+    }
   }
 
-  void accumulate(const QueryBlock& block, RowRange owned) {
-    const RowRange keys = overlap(block.visible_keys(forward_), owned);
-    const auto part = [&](Tile<T> tile) {
-      return tile.row_range(keys.start - owned.start, keys.length);
-    };
-    scores_.start(block);
-    const auto [weights, gradients] = scores_.compute(part(k_), part(v_), keys.start);
+  /// Takes the keys that the block sees in as few stretches of the task's rows as it can.
+  void add_visible(const QueryBlock& block, const KeyTile& owned) {
+    KeyTile stretch;
+    std::int64_t first_row = 0;
+    for (const KeyTile::Run& run : owned.runs()) {
+      for_each_visible(forward_, block, run.keys, [&](RowRange keys) {
+        const std::int64_t row = run.row + keys.start - run.keys.start;
+        if (row != first_row + stretch.size()) {
+          accumulate(block, stretch, first_row);
+          stretch.clear();
+          first_row = row;
+        }
+        stretch.append(keys);
+      });
+    }
+    accumulate(block, stretch, first_row);
+  }
+
+  void accumulate(const QueryBlock& block, const KeyTile& keys, std::int64_t first_row) {
+    if (keys.size() == 0) return;
+    const auto part = [&](Tile<T> tile) { return tile.row_range(first_row, keys.size()); };
+    const auto [weights, gradients] = scores_.compute(part(k_), part(v_), keys);
     scores_.pass_softcap(gradients);
     simd_.multiply(part(dv_), weights.operand(), scores_.dout_rows().operand(), block.size(), true);
     simd_.multiply(part(dk_), gradients.operand(), scores_.scaled_queries().operand(), block.size(),
@@ -198,12 +207,13 @@ class BiasPass : Pass<T> {
     clear(sums);
     for (std::int64_t b = sources[kSequence].start; b < end_of(sources[kSequence]); ++b) {
       for (std::int64_t head = sources[kHead].start; head < end_of(sources[kHead]); ++head) {
-        this->for_each_block(b, head, sources[kQuery],
-                             [&](const QueryBlock& block) { accumulate(block, sources[kKey]); });
+        this->for_each_block(b, head, sources[kQuery], [&](const QueryBlock& block) {
+          accumulate(block, sources[kQuery].start, sources[kKey]);
+        });
       }
     }
-    store_rounded(score_rows(problem_.dbias, owned[kSequence].start, owned[kHead].start,
-                             owned[kQuery].start, owned[kKey].start),
+    store_rounded(matrix_at(problem_.dbias, owned[kSequence].start, owned[kHead].start,
+                            owned[kQuery].start, owned[kKey].start),
                   transpose_into(sum_rows_, sums));
   }
 
@@ -231,18 +241,21 @@ class BiasPass : Pass<T> {
     return place;
   }
 
-  void accumulate(const QueryBlock& block, RowRange wanted) {
-    const RowRange visible = overlap(block.visible_keys(forward_), wanted);
-    if (visible.length == 0) return;
-    this->scores_.start(block);
+  /// The sums start at `first_query` and at the first of the `wanted` keys.
+  void accumulate(const QueryBlock& block, std::int64_t first_query, RowRange wanted) {
     const bool sums_queries = problem_.dbias_extents[kQuery] == 1;
     const bool sums_keys = problem_.dbias_extents[kKey] == 1;
-    for_each_piece(visible, this->max_keys_, [&](RowRange keys) {
+    const std::int64_t column = block.first_query - first_query;
+    bool started = false;
+    for_each_key_tile(forward_, block, wanted, this->max_keys_, [&](const KeyTile& keys) {
+      if (!std::exchange(started, true)) this->scores_.start(block);
       const Tile<T> gradients = this->gradients_of(block, keys);
-      for (std::int64_t j = 0; j < keys.length; ++j) {
-        double* sums = sums_.row(sums_keys ? 0 : keys.start - wanted.start + j);
-        for (std::int64_t i = 0; i < block.rows; ++i) {
-          sums[sums_queries ? 0 : i] += gradients.row(j)[i];
+      for (const KeyTile::Run& run : keys.runs()) {
+        for (std::int64_t j = 0; j < run.keys.length; ++j) {
+          double* sums = sums_.row(sums_keys ? 0 : run.keys.start - wanted.start + j);
+          for (std::int64_t i = 0; i < block.rows; ++i) {
+            sums[sums_queries ? 0 : column + i] += gradients.row(run.row + j)[i];
+          }
         }
       }
     });
@@ -309,7 +322,7 @@ void run_passes(const AttentionBackwardProblem& problem, const Plan& plan, std::
     run_tasks<QueryPass<T>>(work, plan, workspace, work.query_blocks.index(index));
   }
   if (forward.kv_heads > 0) {
-    run_tasks<KeyPass<T>>(work, plan, workspace, work.key_blocks.index(index));
+    run_tasks<KeyPass<T>>(work, plan, workspace, work.key_owners.index(index));
   }
   if (problem.dbias) {
     run_tasks<BiasPass<T>>(work, plan, workspace, BiasPass<T>::task_count(problem, plan));

@@ -62,21 +62,21 @@ void ScoreGradients<T>::load_statistics(const QueryBlock& block) {
 }
 
 template <class T>
-auto ScoreGradients<T>::compute(Tile<T> k, Tile<T> v, std::int64_t first_key) const -> Tiles {
+auto ScoreGradients<T>::compute(Tile<T> k, Tile<T> v, const KeyTile& keys) const -> Tiles {
   const AttentionProblem& forward = problem_.forward;
   const Tile<T> weights = scorer_.multiply(k);
   if (forward.softcap != 0) {
     simd_.softcap_slopes(softcap_slopes_.first(weights.rows, weights.cols), weights,
                          forward.softcap);
   }
-  scorer_.finish(weights, first_key);
+  scorer_.finish(weights, keys);
   simd_.recover_weights(weights, lses_);
 
   const Tile<T> gradients = gradients_.first(weights.rows, weights.cols);
   simd_.multiply(gradients, v.operand(), dout_.operand(), forward.value_size, false);
   Operand<T> survivors;
   if (forward.dropout) {
-    survivors = scorer_.dropout_factors({first_key, k.rows});
+    survivors = scorer_.dropout_factors(keys);
     simd_.combine(Combine::multiply, gradients, survivors);
   }
   simd_.softmax_gradient(gradients, weights, deltas_);

@@ -24,8 +24,8 @@ class ScoreGradients {
 
   void start(const QueryBlock& block);
 
-  /// For the keys from `first_key` on, whose rows are `k` and `v`.
-  [[nodiscard]] Tiles compute(Tile<T> k, Tile<T> v, std::int64_t first_key) const;
+  /// `k` and `v` hold the rows of `keys`.
+  [[nodiscard]] Tiles compute(Tile<T> k, Tile<T> v, const KeyTile& keys) const;
 
   /// Takes the last dS back through the softcap, to the gradient of the scaled products.
   void pass_softcap(Tile<T> gradients) const;

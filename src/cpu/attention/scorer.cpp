@@ -49,20 +49,26 @@ Tile<T> Scorer<T>::multiply(Tile<T> k) const {
 }
 
 template <class T>
-void Scorer<T>::finish(Tile<T> scores, std::int64_t first_key) const {
-  if (problem_.bias) apply_term(Combine::add, scores, problem_.bias, first_key);
-  apply_positions(scores, first_key);
-  if (problem_.mask) apply_term(Combine::mask, scores, problem_.mask, first_key);
+void Scorer<T>::finish(Tile<T> scores, const KeyTile& keys) const {
+  for (const KeyTile::Run& run : keys.runs()) {
+    const Tile<T> part = run.of(scores);
+    if (problem_.bias) apply_term(Combine::add, part, problem_.bias, run.keys.start);
+    apply_positions(part, run.keys.start);
+    if (problem_.mask) apply_term(Combine::mask, part, problem_.mask, run.keys.start);
+  }
 }
 
 template <class T>
-Operand<T> Scorer<T>::dropout_factors(RowRange keys) const {
+Operand<T> Scorer<T>::dropout_factors(const KeyTile& keys) const {
   const Dropout& dropout = problem_.dropout;
-  simd_.draw_dropout(terms_.first(keys.length, block_.size()),
-                     {.head = dropout.head(block_.sequence, block_.first_head),
-                      .queries = dropout_rows_,
-                      .first_key = keys.start,
-                      .survivor_scale = static_cast<T>(dropout.survivor_scale)});
+  const DropoutHead head = dropout.head(block_.sequence, block_.first_head);
+  for (const KeyTile::Run& run : keys.runs()) {
+    simd_.draw_dropout(run.of(terms_.first(keys.size(), block_.size())),
+                       {.head = head,
+                        .queries = dropout_rows_,
+                        .first_key = run.keys.start,
+                        .survivor_scale = static_cast<T>(dropout.survivor_scale)});
+  }
   return terms_.operand();
 }
 
@@ -72,8 +78,8 @@ void Scorer<T>::apply_term(Combine how, Tile<T> scores, const Strided<4>& term,
                            std::int64_t first_key) const {
   const Tile<T> rows = term_rows_.first(scores.cols, scores.rows);
   for (std::int64_t h = 0; h < block_.heads; ++h) {
-    simd_.load(head_part(rows, block_, h), score_rows(term, block_.sequence, block_.first_head + h,
-                                                      block_.first_query, first_key));
+    simd_.load(head_part(rows, block_, h), matrix_at(term, block_.sequence, block_.first_head + h,
+                                                     block_.first_query, first_key));
   }
   simd_.combine(how, scores, transpose_into(terms_, rows).operand());
 }

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/key_tile.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/simd/primitives.hpp"
 
@@ -25,10 +25,10 @@ class Scorer {
   [[nodiscard]] Tile<T> multiply(Tile<T> k) const;
 
   /// Turns those products into scores, by the bias, ALiBi, the window and the mask.
-  void finish(Tile<T> scores, std::int64_t first_key) const;
+  void finish(Tile<T> scores, const KeyTile& keys) const;
 
   /// What dropout multiplies the weights of these keys by. Lasts until the next finish().
-  [[nodiscard]] Operand<T> dropout_factors(RowRange keys) const;
+  [[nodiscard]] Operand<T> dropout_factors(const KeyTile& keys) const;
 
  private:
   void apply_term(Combine how, Tile<T> scores, const Strided<4>& term,

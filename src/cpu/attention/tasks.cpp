@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
+#include "cpu/sparse/lines.hpp"
 #include "cpu/tile.hpp"
 
 namespace kops::cpu {
 
 QueryBlocks::Split QueryBlocks::split(std::int64_t length) const {
   const std::int64_t group = problem.heads / problem.kv_heads;
-  const std::int64_t rows = std::clamp<std::int64_t>(length, 1, capacity_);
-  const std::int64_t heads = std::min(group, capacity_ / rows);
+  const std::int64_t rows = std::clamp<std::int64_t>(length, 1, rows_alike(problem, capacity_));
+  const std::int64_t heads = std::min(heads_alike(problem), capacity_ / rows);
   return {rows, heads, ceil_div(length, rows), ceil_div(group, heads)};
 }
 
@@ -46,9 +47,14 @@ QueryBlock QueryBlocks::operator[](std::int64_t number) const {
 
 double multiply_adds(const AttentionProblem& problem) {
   const double pairs = static_cast<double>(problem.queries.expected_length) * problem.heads;
+  auto keys = static_cast<double>(problem.keys.expected_length);
+  if (const LayoutPlan* layout = problem.layout.plan) {
+    const double rows = static_cast<double>(layout->by_row.lines.count) * layout->block_size();
+    keys = std::min(keys, stored_elements(*layout) / std::max(rows, 1.0));
+  }
   return static_cast<double>(problem.batch) *
-         std::max<double>(pairs, kWidestVector * problem.kv_heads) *
-         (problem.keys.expected_length + 1) * (problem.head_size + problem.value_size + 1);
+         std::max<double>(pairs, kWidestVector * problem.kv_heads) * (keys + 1) *
+         (problem.head_size + problem.value_size + 1);
 }
 
 }  // namespace kops::cpu

@@ -25,7 +25,19 @@ void for_each_piece(RowRange range, std::int64_t size, const Visit& visit) {
   }
 }
 
-/// Consecutive queries of one sequence, for consecutive heads that share a key head.
+/// The most queries of a head that a block of `capacity` pairs may hold. Both limits are powers of
+/// two, so blocks cut to this size never straddle two block rows of a layout.
+inline std::int64_t rows_alike(const AttentionProblem& problem, std::int64_t capacity) {
+  return problem.layout ? std::min(capacity, std::int64_t{1} << problem.layout.shift) : capacity;
+}
+
+/// How many consecutive heads share both a key head and a layout.
+inline std::int64_t heads_alike(const AttentionProblem& problem) {
+  return problem.layout.head_words != 0 ? 1 : problem.heads / problem.kv_heads;
+}
+
+/// Consecutive queries of one sequence, for consecutive heads that share a key head. A layout shows
+/// the same keys to all of them.
 struct QueryBlock {
   std::int64_t sequence = 0;
   /// The whole sequence's rows.
@@ -44,13 +56,16 @@ struct QueryBlock {
     return problem.first_position(queries.length, keys.length) + first_query;
   }
 
+  [[nodiscard]] RowRange all_keys() const { return {0, keys.length}; }
+
+  /// By the window alone.
   [[nodiscard]] RowRange visible_keys(const AttentionProblem& problem) const {
     return problem.visible_keys(position(problem), position(problem) + rows - 1, keys.length);
   }
 };
 
-/// Numbers the blocks of at most `capacity` (head, query) pairs. A short sequence fills its blocks
-/// with heads, so that decoding reads each key once for a whole group.
+/// Numbers the blocks of at most `capacity` (head, query) pairs. A short sequence, or a layout of
+/// small blocks, fills them with heads, so that each key is read once for a whole group.
 class QueryBlocks {
  public:
   /// Reads no tensor until index() is called.
