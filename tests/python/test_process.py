@@ -32,6 +32,14 @@ def test_import_loads_only_the_standard_library():
     assert set(loaded) - sys.stdlib_module_names - swig_runtime == {"kops"}
 
 
+def test_sparse_is_imported_on_first_use_and_loads_no_framework_but_numpy():
+    assert run("""
+        import sys, kops
+        print(kops.sparse.fixed(64, 16).blocks, hasattr(kops, "dense"))
+        print(*{"torch", "jax", "cupy"} & set(sys.modules))
+    """) == ["16", "False"]
+
+
 def test_numpy_call_loads_no_other_framework():
     assert not run("""
         import sys, numpy, kops

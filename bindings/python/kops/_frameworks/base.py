@@ -5,7 +5,7 @@ import sys
 from typing import Any, TypeAlias
 
 from kops import _native
-from kops._errors import InvalidError, UnsupportedError, blame
+from kops._errors import InvalidError, blame
 
 Array: TypeAlias = Any
 DType: TypeAlias = Any
@@ -63,9 +63,7 @@ class Framework:
 
     def as_index(self, like: Array, index: Array) -> Array:
         """A NumPy array of integers, in a form that indexes `like` by NumPy's rules."""
-        raise UnsupportedError(
-            f"kops cannot index a {type(like).__name__}; pass a NumPy, PyTorch, JAX or CuPy array"
-        )
+        return index
 
     def assigned(self, array: Array, index: object, values: object) -> Array:
         """The result of `array[index] = values`, for an array that nothing else refers to."""

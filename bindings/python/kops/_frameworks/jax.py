@@ -51,11 +51,8 @@ class Jax(Framework):
     def to_numpy(self, array: Array) -> Array:
         return array.__array__()
 
-    def as_index(self, like: Array, index: Array) -> Array:
-        return index
-
     def assigned(self, array: Array, index: object, values: object) -> Array:
-        return array.at[index].set(values)
+        return array.at[index].set(jnp.asarray(values, array.dtype))
 
     def check_output(self, name: str, array: Array) -> None:
         advice = "omit out= and use the result" if name == "out" else "use another kind of array"

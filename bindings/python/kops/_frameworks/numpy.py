@@ -16,9 +16,6 @@ class NumPy(Framework):
     def to_numpy(self, array: Array) -> Array:
         return np.asarray(array)
 
-    def as_index(self, like: Array, index: Array) -> Array:
-        return index
-
     def draw_seed(self, like: Array) -> int:
         return int.from_bytes(np.random.bytes(8), "little")
 

@@ -165,7 +165,7 @@ def _count_blocks(tokens: int, block_size: int) -> int:
 
 def _read_integers(name: str, given: int | Iterable[int]) -> HostArray:
     """One integer gives an array without axes."""
-    if isinstance(given, Iterable) and getattr(given, "ndim", 1):
+    if isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
         return np.array([read_integer(name, value) for value in given], np.int64)
     return np.array(read_integer(name, given), np.int64)
 

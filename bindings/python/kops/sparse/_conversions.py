@@ -16,7 +16,7 @@ def from_dense(dense: Array, layout: Layout) -> Array:
     Args:
         dense: [Z, H, M, N], [H, M, N] or [M, N]. It broadcasts over the heads of the layout.
     """
-    framework = framework_of("dense", dense)
+    framework = _indexing_framework("dense", dense)
     plan_of(layout)
     shape = shape_of("dense", dense)
     batch, heads = (1, 1, *shape[:-2])[-2:]
@@ -26,7 +26,7 @@ def from_dense(dense: Array, layout: Layout) -> Array:
         raise _misfit("dense", expected, layout, shape)
 
     tiles = dense.reshape(_tiled_shape(batch, heads, layout))
-    kept = tiles[_kept_tiles("dense", framework, tiles, layout)].swapaxes(0, 1)
+    kept = tiles[_kept_tiles(framework, tiles, layout)].swapaxes(0, 1)
     # By way of one axis, which makes the result contiguous whatever order indexing chose.
     return kept.ravel().reshape(sparse_shape(shape[:-2], layout))
 
@@ -36,7 +36,7 @@ def to_dense(sparse: Array, layout: Layout, fill: float = 0) -> Array:
 
     Z is left out if `sparse` has none, and then also H, for a single head of a shared layout.
     """
-    framework = framework_of("sparse", sparse)
+    framework = _indexing_framework("sparse", sparse)
     plan_of(layout)
     shape = shape_of("sparse", sparse)
     leading = leading_axes(shape, layout)
@@ -46,7 +46,7 @@ def to_dense(sparse: Array, layout: Layout, fill: float = 0) -> Array:
 
     batch, heads = (1, 1, *leading)[-2:]
     tiles = framework.empty(sparse, _tiled_shape(batch, heads, layout), sparse.dtype)
-    index = _kept_tiles("sparse", framework, tiles, layout)
+    index = _kept_tiles(framework, tiles, layout)
     try:
         tiles = framework.assigned(tiles, ..., fill)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
@@ -55,14 +55,22 @@ def to_dense(sparse: Array, layout: Layout, fill: float = 0) -> Array:
     return tiles.reshape(leading + matrix_shape(layout))
 
 
+def _indexing_framework(name: str, array: Array) -> Framework:
+    framework = framework_of(name, array)
+    if type(framework) is Framework:
+        raise UnsupportedError(
+            f"{name}: kops cannot index a {type(array).__name__};"
+            " pass a NumPy, PyTorch, JAX or CuPy array"
+        )
+    return framework
+
+
 def _tiled_shape(batch: int, heads: int, layout: Layout) -> Shape:
     rows, columns = layout.shape[-2:]
     return batch, heads, rows, layout.block_size, columns, layout.block_size
 
 
-def _kept_tiles(
-    name: str, framework: Framework, tiles: Array, layout: Layout
-) -> tuple[object, ...]:
+def _kept_tiles(framework: Framework, tiles: Array, layout: Layout) -> tuple[object, ...]:
     """The index that picks [blocks, Z, block_size, block_size] from an array of _tiled_shape."""
     heads = tiles.shape[1]
     grid = layout.grid
@@ -71,10 +79,7 @@ def _kept_tiles(
     positions = np.stack(np.nonzero(grid))
     if heads == 1:
         positions[0] = 0
-    try:
-        head, row, column = framework.as_index(tiles, positions)
-    except UnsupportedError as error:
-        raise blame(name, error) from None
+    head, row, column = framework.as_index(tiles, positions)
     whole = slice(None)
     return whole, head, row, whole, column, whole
 
