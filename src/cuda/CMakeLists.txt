@@ -34,6 +34,8 @@ add_library(kops_cuda OBJECT
   runtime.cpp
   softmax/generic.cu
   softmax/resident.cu
+  sparse/generic_products.cu
+  sparse/generic_softmax.cu
   tile/row_map.cpp)
 set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 

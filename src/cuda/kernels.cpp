@@ -14,6 +14,10 @@ extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
     kAttentionBackwardSm80Mma, kAttentionBackwardGeneric;
 extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
+extern const Kernel<SddProblem> kSddGeneric;
+extern const Kernel<DsdProblem> kDsdGeneric;
+extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxGeneric;
+extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardGeneric;
 
 const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
@@ -26,8 +30,21 @@ const KernelTables& kernel_tables() {
                                         &kAttentionBackwardGeneric};
   static constexpr std::array kMerge{&kMergeRows};
   static constexpr std::array kAppend{&kAppendRows};
-  static constexpr KernelTables kTables{kMatmul, kAdd, kSoftmax, kAttention, kBackward, kMerge,
-                                        kAppend, {},   {},       {},         {}};
+  static constexpr std::array kSdd{&kSddGeneric};
+  static constexpr std::array kDsd{&kDsdGeneric};
+  static constexpr std::array kSparseSoftmax{&kSparseSoftmaxGeneric};
+  static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardGeneric};
+  static constexpr KernelTables kTables{kMatmul,
+                                        kAdd,
+                                        kSoftmax,
+                                        kAttention,
+                                        kBackward,
+                                        kMerge,
+                                        kAppend,
+                                        kSdd,
+                                        kDsd,
+                                        kSparseSoftmax,
+                                        kSparseSoftmaxBackward};
   return kTables;
 }
 
