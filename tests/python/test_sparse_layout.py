@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kops
-from backends import BACKENDS, on
+from backends import BACKENDS, DEVICES, on
 from kops.sparse import Layout, from_dense, to_dense
 from sparse_reference import irregular_grid, stored, token_mask
 
@@ -148,3 +148,12 @@ def test_conversions_never_return_a_view(normal):
     sparse = from_dense(dense, layout)
     assert not np.shares_memory(sparse, dense)
     assert not np.shares_memory(to_dense(sparse, layout), sparse)
+
+
+@pytest.mark.check
+@pytest.mark.parametrize("device", DEVICES)
+def test_autograd_follows_the_conversions(torch, device):
+    layout = Layout(GRID, 16)
+    dense = torch.ones(3, 64, 80, dtype=torch.bfloat16, device=device, requires_grad=True)
+    to_dense(from_dense(dense, layout), layout).sum().backward()
+    np.testing.assert_array_equal(dense.grad.float().cpu(), token_mask(GRID, 16))
