@@ -16,6 +16,7 @@ namespace kops::cpu {
 /// layout there is just one.
 class KeyTile {
  public:
+  /// No config may have a larger tile.
   static constexpr std::int64_t kMaxKeys = 256;
 
   struct Run {

@@ -1,10 +1,11 @@
 // A block-sparse matrix times a dense one. Takes any problem.
 //
-// A task owns `plan.cols` columns of `plan.rows` block rows of `out`. It packs those columns of the
-// dense matrix once, at their full height, so that each block multiplies rows that are already
-// converted and lie together. A block row is summed in the layout's order, so `plan.rows`, which
-// follows the thread count, never changes a result.
+// A task owns `plan.cols` columns of `plan.rows` block rows of `out`. It packs the dense rows that
+// a block needs when it first meets them, and keeps them for the block rows that follow. A block
+// row is summed in the layout's order, so `plan.rows`, which follows the thread count, never
+// changes a result.
 #include <algorithm>
+#include <utility>
 
 #include "core/sparse_matmul_problem.hpp"
 #include "cpu/kernels.hpp"
@@ -24,6 +25,44 @@ std::int64_t tasks_of_panel(const DsdProblem& problem, const Plan& plan) {
   return ceil_div<std::int64_t>(problem.walk().lines.count, plan.rows);
 }
 
+/// Some columns of a dense matrix, as a direct-mapped cache of its rows in parts a block tall.
+template <class T>
+class Panel {
+ public:
+  Panel(const BlockLines& lines, std::int64_t cols, Scratch& scratch)
+      : size_(lines.block_size),
+        // Odd, so that the columns of a strided layout spread over all the slots.
+        slots_(std::min<std::int64_t>(lines.width, (kMostRows / size_) | 1)),
+        held_(scratch.array<std::int32_t>(slots_)),
+        rows_(scratch.tile<T>(slots_ * size_, cols)) {}
+
+  void start(const Strided<2>& dense, std::int64_t cols) {
+    dense_ = dense;
+    rows_.cols = cols;
+    std::fill_n(held_, slots_, -1);
+  }
+
+  /// The rows that go with a block column. They last until the next call.
+  Operand<T> rows_for(std::int32_t column) {
+    const std::int64_t slot = column % slots_;
+    const Tile<T> part = rows_.row_range(slot * size_, size_);
+    if (std::exchange(held_[slot], column) != column) {
+      simd<T>().load(part, corner(dense_, column * size_, 0));
+    }
+    return part.operand();
+  }
+
+ private:
+  /// Bounds the workspace, at a size that has outgrown the L2 cache anyway.
+  static constexpr std::int64_t kMostRows = 8192;
+
+  std::int64_t size_, slots_;
+  /// The block column in each slot, or -1.
+  std::int32_t* held_;
+  Tile<T> rows_;
+  Strided<2> dense_;
+};
+
 template <class T>
 class Worker {
  public:
@@ -33,7 +72,7 @@ class Worker {
         lines_(problem.walk().lines),
         size_(lines_.block_size),
         blocks_(size_, size_, scratch),
-        panel_(scratch.tile<T>(lines_.width * size_, plan.cols)),
+        panel_(lines_, plan.cols, scratch),
         sums_(scratch.tile<T>(size_, plan.cols)) {}
 
   void operator()(std::int64_t task) {
@@ -43,7 +82,7 @@ class Worker {
     const std::int64_t cols = std::min(plan_.cols, problem_.n - j);
     head_ = panel / panels_of_matrix % problem_.heads;
     entry_ = panel / panels_of_matrix / problem_.heads;
-    simd<T>().load(panel_.first(panel_.rows, cols), matrix_at(problem_.dense, entry_, head_, 0, j));
+    panel_.start(matrix_at(problem_.dense, entry_, head_, 0, j), cols);
 
     const Tile<T> sums = sums_.first(size_, cols);
     const std::int64_t first = task % tasks_of_panel(problem_, plan_) * plan_.rows;
@@ -55,12 +94,12 @@ class Worker {
   }
 
  private:
-  void sum_line(Tile<T> sums, BlockLines::Entries line) const {
+  void sum_line(Tile<T> sums, BlockLines::Entries line) {
     if (line.size() == 0) clear(sums);
     for (int block = line.begin; block < line.end; ++block) {
       const Strided<2> left = matrix_at(problem_.sparse, entry_, lines_.block_index(head_, block));
-      const Tile<T> right = panel_.row_range(lines_.across[block] * size_, size_);
-      simd<T>().multiply(sums, blocks_(left, size_), right.operand(), size_, block > line.begin);
+      const Operand<T> right = panel_.rows_for(lines_.across[block]);
+      simd<T>().multiply(sums, blocks_(left, size_), right, size_, block > line.begin);
     }
   }
 
@@ -69,7 +108,8 @@ class Worker {
   const BlockLines& lines_;
   std::int64_t size_;
   LeftOperands<T> blocks_;
-  Tile<T> panel_, sums_;
+  Panel<T> panel_;
+  Tile<T> sums_;
 
   std::int64_t entry_ = 0, head_ = 0;
 };
@@ -87,7 +127,7 @@ std::vector<Config> configs(const DsdProblem& problem, const Device& device) {
       return make_config<Worker<T>>(concat("n", cols), problem, plan);
     });
   };
-  return {config(64), config(128)};
+  return {config(128), config(64)};
 }
 
 void launch(const DsdProblem& problem, const Config& config, std::byte* workspace, const Device&) {
