@@ -13,14 +13,18 @@ add_library(kops_test_support STATIC
   calls/attention_gradients.cpp
   calls/attention_reference.cpp
   calls/attention_scores.cpp
+  calls/dot.cpp
   calls/dropout.cpp
   calls/logits.cpp
   calls/matmul.cpp
   calls/merge.cpp
+  calls/pattern.cpp
   calls/random_attention.cpp
   calls/samples.cpp
   calls/sequences.cpp
   calls/softmax.cpp
+  calls/sparse_matmul.cpp
+  calls/sparse_softmax.cpp
   calls/tokens.cpp
   support/accuracy.cpp
   support/array.cpp
@@ -40,6 +44,10 @@ else()
   target_sources(kops_test_support PRIVATE support/gpu_absent.cpp)
 endif()
 
+set(planner_sources
+  "${PROJECT_SOURCE_DIR}/src/layout/planner.cpp"
+  "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp")
+
 add_executable(kops_tests
   abi_test.cpp
   add_test.cpp
@@ -51,6 +59,7 @@ add_executable(kops_tests
   bad_arguments_test.cpp
   bad_attention_backward_test.cpp
   bad_attention_test.cpp
+  bad_sparse_test.cpp
   bad_tensors_test.cpp
   cache_test.cpp
   concurrency_test.cpp
@@ -61,23 +70,29 @@ add_executable(kops_tests
   graph_test.cpp
   harness_test.cpp
   header_in_c.c
+  layout_test.cpp
   limits_test.cpp
   loading_test.cpp
   matmul_test.cpp
   merge_test.cpp
+  planner_test.cpp
   schedule_test.cpp
   softmax_test.cpp
+  sparse_attention_test.cpp
+  sparse_matmul_test.cpp
+  sparse_softmax_test.cpp
   tuner_test.cpp
   unchecked_indices_test.cpp
   support/cache_fixture.cpp
   support/child_process.cpp
   support/fixture.cpp
   support/main.cpp
-  support/refusal_fixture.cpp)
+  support/refusal_fixture.cpp
+  ${planner_sources})
 set_source_files_properties(header_in_c.c PROPERTIES
   COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
-# The one test that looks inside the library.
-set_source_files_properties(schedule_test.cpp PROPERTIES
+# The two tests that look inside the library.
+set_source_files_properties(planner_test.cpp schedule_test.cpp ${planner_sources} PROPERTIES
   INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)

@@ -1,6 +1,7 @@
 // The promises of kops.h to callers built against other versions of it.
 #include <thread>
 
+#include "calls/pattern.hpp"
 #include "header_in_c.h"
 #include "support/refusal_fixture.hpp"
 
@@ -11,6 +12,8 @@ TEST(Header, WorksInC) {
   std::array<float, 3> values{1, 2, 3};
   EXPECT_TRUE(kops_test_initializers_work_in_c());
   EXPECT_EQ(kops_test_dot_in_c(values.data(), values.size()), 14);
+  std::array<std::uint8_t, 6> cells{1, 0, 1, 1, 1, 0};
+  EXPECT_EQ(kops_test_count_blocks_in_c(cells.data(), 2, 3), 4);
 }
 
 TEST(Header, StructsOnlyGrowAtTheEnd) {
@@ -19,7 +22,10 @@ TEST(Header, StructsOnlyGrowAtTheEnd) {
   EXPECT_EQ(offsetof(kops_exec, report), 48U);
   EXPECT_EQ(offsetof(kops_matmul_opts, tf32), 60U);
   EXPECT_EQ(offsetof(kops_softmax_opts, log), 56U);
-  EXPECT_EQ(offsetof(kops_attention_opts, seed_tensor), 192U);
+  EXPECT_EQ(offsetof(kops_attention_opts, layout), 200U);
+  EXPECT_EQ(offsetof(kops_layout_info, blocks), 48U);
+  EXPECT_EQ(offsetof(kops_sparse_matmul_opts, tf32), 12U);
+  EXPECT_EQ(offsetof(kops_sparse_softmax_opts, q_position), 56U);
 }
 
 TEST(Header, HasTheVersionOfTheLibrary) {
@@ -64,6 +70,8 @@ class StructSizes : public RefusalTest {
   }
 
   DLTensor* square() { return tensor({1, 4, 4, 4}); }
+  DLTensor* block() { return tensor({16, 16}); }
+  static LayoutHandle one_block() { return create_layout(full_pattern(16, {1, 1})); }
 };
 KOPS_RUN_ON(StructSizes, Device::cpu);
 
@@ -89,6 +97,43 @@ TEST_P(StructSizes, OfAttentionOptions) {
   check_sizes<kops_attention_opts>("kops_attention: opts.struct_size", [&](const auto* opts) {
     return kops_attention(square(), square(), square(), square(), nullptr, opts, nullptr);
   });
+}
+
+TEST_P(StructSizes, OfSparseMatmulOptions) {
+  check_sizes<kops_sparse_matmul_opts>("kops_sparse_dds: opts.struct_size", [&](const auto* opts) {
+    return kops_sparse_dds(block(), block(), one_block().get(), block(), opts, nullptr);
+  });
+}
+
+TEST_P(StructSizes, OfSparseSoftmaxOptions) {
+  using Options = kops_sparse_softmax_opts;
+  check_sizes<Options>("kops_sparse_softmax: opts.struct_size", [&](const Options* opts) {
+    return kops_sparse_softmax(block(), one_block().get(), block(), opts, nullptr);
+  });
+}
+
+TEST_P(StructSizes, OfSparseSoftmaxBackwardOptions) {
+  using Options = kops_sparse_softmax_opts;
+  check_sizes<Options>("kops_sparse_softmax_backward: opts.struct_size", [&](const Options* opts) {
+    return kops_sparse_softmax_backward(block(), block(), one_block().get(), block(), opts,
+                                        nullptr);
+  });
+}
+
+TEST_P(StructSizes, LayoutInfoIsWrittenOnlyUpToItsSize) {
+  constexpr std::int64_t kNeighbour = 0x1234567;
+  Grown<kops_layout_info> memory{.known = {}, .new_field = kNeighbour};
+  expect_invalid(kops_layout_describe(one_block().get(), &memory.known),
+                 "kops_layout_describe: info.struct_size", {"got 0"});
+  EXPECT_EQ(memory.known.blocks, 0);
+
+  for (const std::size_t size : {sizeof(kops_layout_info), sizeof(memory)}) {
+    memory.known = {.struct_size = size};
+    ASSERT_EQ(kops_layout_describe(one_block().get(), &memory.known), KOPS_OK);
+    EXPECT_EQ(memory.known.struct_size, size);
+    EXPECT_EQ(memory.known.blocks, 1);
+    EXPECT_EQ(memory.new_field, kNeighbour);
+  }
 }
 
 TEST_P(StructSizes, AReportWithoutASizeIsRefused) {

@@ -22,15 +22,9 @@ class RaggedBackward : public OperationTest<BackwardSpec> {
     }
   }
 
-  /// Draws what the backward pass adds to `forward`.
   static void check_random(const AttentionSpec& forward, Random& random,
                            const std::function<Layout(Random&)>& random_layout) {
-    BackwardSpec spec{
-        .forward = forward, .dlse = random.one_in(3), .optional_gradients = !random.one_in(4)};
-    if (random.one_in(3)) spec.dbias_type = Type::f32;
-    for (Layout* layout : {&spec.dout_layout, &spec.dq_layout, &spec.dk_layout, &spec.dv_layout}) {
-      *layout = random_layout(random);
-    }
+    const BackwardSpec spec = random_backward(forward, random, random_layout);
     check_every_candidate(prepare(device(), spec), random.one_in(4) ? KOPS_DETERMINISTIC : 0);
   }
 };

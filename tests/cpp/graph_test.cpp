@@ -1,6 +1,6 @@
 // Streams and CUDA graphs. A capture fails if a call synchronises, and work that went to any other
 // stream is missing from the replay.
-#include "calls/attention.hpp"
+#include "calls/attention_backward.hpp"
 #include "calls/samples.hpp"
 #include "support/child_process.hpp"
 #include "support/fixture.hpp"
@@ -99,6 +99,42 @@ TEST_P(Graphs, AWorkspaceOutlivesCallsThatNeedMore) {
     }
     for (const auto& replay : replays) {
       expect_replay(small[i], replay);
+    }
+  }
+}
+
+TEST_P(Graphs, ALayoutFirstUsedUnderCaptureMayBeDestroyedBeforeTheReplay) {
+  for (Call& call : one_sparse_call_of_each(device())) {
+    const auto replay = capture(call, on_stream(KOPS_TUNE_OFF));
+    call.invoke = nullptr;
+    // A plan of the same size would take the memory of one that had been freed.
+    const LayoutHandle other = create_layout(random_pattern(16, {2, 6, 6}, 0.5, 1));
+    const DLDevice place{kDLCUDA, 0};
+    ASSERT_EQ(kops_layout_prepare(other.get(), &place), KOPS_OK) << kops_last_error();
+    expect_replay(call, replay);
+    expect_replay(call, replay);
+  }
+}
+
+TEST_P(Graphs, ALayoutMayBeDestroyedWithWorkEnqueued) {
+  for (Call& call : one_sparse_call_of_each(device())) {
+    call.reset_outputs();
+    for (int repeat = 0; repeat < 20; ++repeat) {
+      call.start(on_stream(KOPS_TUNE_OFF));
+    }
+    call.invoke = nullptr;
+    EXPECT_EQ(call.faults(stream()), "") << call.label;
+  }
+}
+
+TEST_P(Graphs, EveryReplayMergesThePiecesOfLongLinesAfresh) {
+  const AttentionSpec spec{.queries = batched(1, 2112), .pattern = global_pattern(16, {132, 132})};
+  for (const Call& call : {prepare(device(), spec), prepare(device(), BackwardSpec{spec})}) {
+    for (const std::string& candidate : candidates_to_force(call)) {
+      SCOPED_TRACE(candidate);
+      const auto replay = capture(call, on_stream(KOPS_TUNE_OFF, candidate.c_str()));
+      expect_replay(call, replay);
+      expect_replay(call, replay);
     }
   }
 }

@@ -5,6 +5,8 @@
 #include "calls/matmul.hpp"
 #include "calls/merge.hpp"
 #include "calls/softmax.hpp"
+#include "calls/sparse_matmul.hpp"
+#include "calls/sparse_softmax.hpp"
 #include "support/fixture.hpp"
 #include "support/gpu.hpp"
 
@@ -92,6 +94,51 @@ TEST_P(Limits, PagesWithOffsetsPast32BitsHuge) {
                       }});
 }
 
+TEST_P(Limits, SparseMatmulWithOffsetsPast32BitsHuge) {
+  for (const Product product : kProducts) {
+    for (const int axis : {-4, -3, -2}) {
+      const Layout far{.far_axis = axis};
+      check(SparseMatmulSpec{.product = product,
+                             .pattern = random_pattern(16, {2, 2, 2}, 0.8),
+                             .batch = 2,
+                             .a_layout = far,
+                             .b_layout = far,
+                             .out_layout = far});
+    }
+  }
+}
+
+TEST_P(Limits, SparseSoftmaxWithOffsetsPast32BitsHuge) {
+  const Pattern pattern = random_pattern(16, {2, 2, 2}, 0.8);
+  for (const int axis : {-4, -3, -2}) {
+    const Layout far{.far_axis = axis};
+    const SparseSoftmaxSpec spec{
+        .pattern = pattern, .batch = 2, .x_layout = far, .out_layout = far};
+    check(spec);
+    check(SparseSoftmaxBackwardSpec{.forward = spec, .dx_layout = far});
+    const Operand term{.shape = {2, 2, 32, 32}, .layout = far};
+    const Operand key_bias{.shape = {2, 32}, .layout = far};
+    check(SparseSoftmaxSpec{
+        .pattern = pattern, .batch = 2, .bias = term, .key_bias = key_bias, .mask = term});
+  }
+}
+
+TEST_P(Limits, SparseAttentionWithOffsetsPast32BitsHuge) {
+  for (const int axis : {-4, -3}) {
+    const Layout far{.far_axis = axis};
+    const AttentionSpec base{.queries = batched(2, 20),
+                             .pattern = random_pattern(16, {2, 2, 2}, 0.8)};
+    BackwardSpec queries{.forward = base, .dout_layout = far, .dq_layout = far};
+    queries.forward.q_layout = queries.forward.out_layout = far;
+    BackwardSpec keys{.forward = base, .dk_layout = far, .dv_layout = far};
+    keys.forward.k_layout = keys.forward.v_layout = far;
+    for (const BackwardSpec& spec : {queries, keys}) {
+      check(spec.forward);
+      check(spec);
+    }
+  }
+}
+
 TEST_P(Limits, AddAndSoftmaxBeyondTheGridHuge) {
   for (const int batch : kLargeBatches) {
     check(AddSpec{.type = Type::f16, .x = {batch, 8}, .y = Shape{batch, 1}});
@@ -137,6 +184,28 @@ TEST_P(Limits, MergeAndAppendBeyondTheGridHuge) {
 
 class GpuLimits : public DeviceTest {};
 KOPS_RUN_ON(GpuLimits, Device::cuda);
+
+TEST_P(GpuLimits, SparseAttentionBeyondTheGridHuge) {
+  const Pattern pattern = full_pattern(16, {1, 1});
+  for (const auto& [batch, heads] : {std::pair{70000, 1}, {1, 70000}}) {
+    const AttentionSpec spec{.queries = batched(batch, 1),
+                             .keys = batched(batch, 2),
+                             .heads = heads,
+                             .head_size = 8,
+                             .pattern = pattern};
+    check(spec);
+    check(BackwardSpec{spec});
+  }
+}
+
+TEST_P(GpuLimits, SparseMatmulAndSoftmaxBeyondTheGridHuge) {
+  const Pattern pattern = full_pattern(16, {1, 1});
+  check(SparseMatmulSpec{.product = Product::sdd, .pattern = pattern, .batch = 70000, .extent = 8});
+  check(SparseMatmulSpec{.product = Product::dsd, .pattern = pattern, .batch = 70000, .extent = 8});
+  const SparseSoftmaxSpec softmax{.pattern = pattern, .batch = 70000};
+  check(softmax);
+  check(SparseSoftmaxBackwardSpec{softmax});
+}
 
 /// Fills `size` bytes with copies of the first `period` bytes of `pattern`, doubling as it goes.
 void tile(std::byte* memory, std::int64_t size, const Array& pattern, std::int64_t period) {

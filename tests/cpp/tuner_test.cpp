@@ -3,6 +3,7 @@
 #include "calls/attention.hpp"
 #include "calls/samples.hpp"
 #include "calls/softmax.hpp"
+#include "calls/sparse_softmax.hpp"
 #include "support/cache_fixture.hpp"
 
 namespace kops_test {
@@ -70,6 +71,10 @@ TEST_P(Tuner, TrialsNeverAccumulateIntoTheOutput) {
       prepare(device(), accumulating),
       prepare(device(), AddSpec{.x = {300, 1000}, .in_place = AddSpec::kOverX}),
       prepare(device(), SoftmaxSpec{.shape = {64, 4096}, .in_place = true}),
+      prepare(device(), SparseSoftmaxSpec{.pattern = random_pattern(16, {6, 9}), .in_place = true}),
+      prepare(device(),
+              SparseSoftmaxBackwardSpec{.forward = {.pattern = random_pattern(16, {6, 9})},
+                                        .in_place = SparseSoftmaxBackwardSpec::kOverDout}),
   };
   for (const Call& call : calls) {
     const std::vector<std::byte> cold = call.output_bits(make_exec(KOPS_TUNE_ON));
@@ -137,6 +142,24 @@ TEST_P(Tuner, NearbySizesShareAChoiceAndOtherCallsDoNot) {
   other = tunable_matmul(500);
   other.b_layout = kTransposed;
   expect_origin(prepare(device(), other), KOPS_TUNE_CACHED, KOPS_ORIGIN_DEFAULT);
+}
+
+TEST_P(Tuner, LayoutsThatAreAlikeShareAChoiceAndOthersDoNot) {
+  const auto attention = [](const std::optional<Pattern>& pattern) {
+    return prepare(device(), AttentionSpec{.queries = batched(1, 256), .pattern = pattern});
+  };
+  const Report cold =
+      expect_right(attention(strided_pattern(16, {16, 16}, 2)), make_exec(KOPS_TUNE_ON));
+  if (cold.candidates.size() < 2) GTEST_SKIP() << "there is nothing to choose from here";
+  EXPECT_EQ(cold.origin, KOPS_ORIGIN_TUNED);
+
+  const auto other_half = [](auto, auto row, auto column) { return (row + column) % 2 == 1; };
+  expect_origin(attention(pattern_where(16, {16, 16}, other_half)), KOPS_TUNE_CACHED,
+                KOPS_ORIGIN_CACHED);
+  expect_origin(attention(strided_pattern(16, {16, 16}, 16)), KOPS_TUNE_CACHED,
+                KOPS_ORIGIN_DEFAULT);
+  expect_origin(attention(strided_pattern(64, {4, 4}, 2)), KOPS_TUNE_CACHED, KOPS_ORIGIN_DEFAULT);
+  expect_origin(attention({}), KOPS_TUNE_CACHED, KOPS_ORIGIN_DEFAULT);
 }
 
 }  // namespace

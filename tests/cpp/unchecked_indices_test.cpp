@@ -34,6 +34,8 @@ class UncheckedIndices : public DeviceTest {
         {.queries = packed(lens), .head_size = 128},
         {.queries = scattered(lens), .keys = scattered(lens), .bias = Operand{{140, 140}}},
         {.queries = packed({1, 2, 1, 1}), .keys = right_padded(150, lens)},
+        {.queries = padded(150, {0, 1, 2, 3}, lens), .pattern = random_pattern(16, {2, 10, 10})},
+        {.queries = scattered(lens), .pattern = random_pattern(32, {5, 5})},
     };
   }
 

@@ -63,6 +63,14 @@ bool suits_tensor_cores(const Array& rows) {
 
 }  // namespace
 
+Shape covering_grid(const AttentionSpec& spec, std::int64_t block_size) {
+  const auto blocks = [=](const Sequences& side) {
+    const std::int64_t rows = side.form == Sequences::kBatched ? side.rows : side.longest();
+    return (rows + block_size - 1) / block_size;
+  };
+  return {blocks(spec.queries), blocks(spec.key_sequences())};
+}
+
 AttentionTensors make_tensors(Device device, const AttentionSpec& spec) {
   Random seeds(spec.seed);
   AttentionTensors tensors;
@@ -97,6 +105,7 @@ AttentionTensors make_tensors(Device device, const AttentionSpec& spec) {
     tensors.lse = Array::output(device, spec.type == Type::f64 ? Type::f64 : Type::f32,
                                 lse_shape(shape), spec.lse_layout);
   }
+  if (spec.pattern) tensors.layout = create_layout(*spec.pattern);
   if (spec.edit) spec.edit(tensors);
   return tensors;
 }
@@ -123,6 +132,7 @@ kops_attention_opts make_options(const AttentionSpec& spec, const AttentionTenso
   opts.dropout = spec.dropout;
   opts.seed = spec.seed_in_tensor ? ~spec.dropout_seed : spec.dropout_seed;
   opts.seed_tensor = tensors.seed.tensor();
+  opts.layout = tensors.layout.get();
   return opts;
 }
 
@@ -144,6 +154,7 @@ void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call
   if (spec.keys && (spec.keys->starts || spec.keys->lens)) {
     call.label += " k:" + spec.keys->description();
   }
+  if (spec.pattern) call.label += spec.pattern->description();
   if (spec.causal) call.label += " causal";
   call.mention("scale", spec.scale);
   call.mention("left", spec.window_left);
@@ -159,15 +170,21 @@ void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& r
   const auto aligned = [](const Array& array) {
     return array.origin() % size_of(array.type()) == 0;
   };
+  if (spec.fast) call.fast_kernel = spec.pattern ? "sm90_gather" : "sm90_wgmma";
   if (spec.queries.count == 0) return;  // there is nothing to multiply
   if (!std::ranges::all_of(rows, suits_tensor_cores)) return;
   if (!std::ranges::all_of(call.inputs, aligned)) return;
   if (!std::ranges::all_of(call.outputs, aligned, &Expectation::output)) return;
-  call.tensor_core_kernel = "sm80_mma";
+  constexpr std::int64_t kWidestGather = 128;
+  if (!spec.pattern) {
+    call.tensor_core_kernel = "sm80_mma";
+  } else if (std::max(spec.head_size, spec.value_channels()) <= kWidestGather) {
+    call.tensor_core_kernel = "sm80_gather";
+  }
 }
 
 Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors) {
-  Call call{.device = device, .label = "attention", .fast_kernel = spec.fast ? "sm90_wgmma" : ""};
+  Call call{.device = device, .label = "attention"};
   if (has_few_queries(spec)) call.other_fast_kernels = {"sm80_decode", "sm80_split"};
   add_inputs(spec, tensors, call);
   AttentionResults expected = attention_reference(spec, tensors);

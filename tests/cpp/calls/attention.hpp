@@ -1,5 +1,6 @@
 #pragma once
 
+#include "calls/pattern.hpp"
 #include "calls/tokens.hpp"
 #include "support/call.hpp"
 
@@ -9,6 +10,7 @@ struct AttentionTensors {
   Array q, k, v, bias, mask, alibi_slopes, sinks;
   Array q_starts, q_lens, k_starts, k_lens, page_table, seed;
   Array out, lse;
+  LayoutHandle layout;
 };
 
 struct AttentionSpec {
@@ -20,6 +22,7 @@ struct AttentionSpec {
   std::optional<std::int64_t> kv_heads;
   std::int64_t head_size = 64;
   std::optional<std::int64_t> value_size;
+  std::optional<Pattern> pattern;
 
   std::optional<double> scale;
   double softcap = 0;
@@ -41,7 +44,8 @@ struct AttentionSpec {
   double unused_value = kNan;
   /// Changes the inputs' values before the reference sees them.
   std::function<void(const AttentionTensors&)> edit;
-  /// On Hopper, `sm90_wgmma` must come first, or a decode kernel where there are few queries.
+  /// On Hopper, `sm90_wgmma` must come first, or a decode kernel where there are few queries. With
+  /// a pattern, `sm90_gather` must.
   bool fast = false;
   std::uint64_t seed = 0;
 
@@ -50,12 +54,16 @@ struct AttentionSpec {
   [[nodiscard]] std::int64_t value_channels() const { return value_size.value_or(head_size); }
 };
 
+/// The [rows, columns] of the smallest pattern that covers the spec's queries and keys.
+Shape covering_grid(const AttentionSpec& spec, std::int64_t block_size);
+
 /// With the spec's edit applied.
 AttentionTensors make_tensors(Device device, const AttentionSpec& spec);
 kops_attention_opts make_options(const AttentionSpec& spec, const AttentionTensors& tensors);
 /// Gives the call the inputs and options that the forward and backward passes share.
 void add_inputs(const AttentionSpec& spec, const AttentionTensors& tensors, Call& call);
-/// Keeps the call off `generic` if its `rows`, the tensors of heads, all suit tensor cores.
+/// Keeps the call off `generic` if its `rows`, the tensors of heads, all suit tensor cores, and on
+/// Hopper's own kernel if the spec is `fast`.
 void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& rows, Call& call);
 
 Call prepare(Device device, const AttentionSpec& spec, const AttentionTensors& tensors);

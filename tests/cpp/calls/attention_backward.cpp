@@ -123,8 +123,7 @@ Call prepare(Device device, const BackwardSpec& spec) {
   make_incoming_gradients(device, spec, tensors);
   if (spec.edit) spec.edit(tensors);
 
-  Call call{
-      .device = device, .label = "backward", .fast_kernel = spec.forward.fast ? "sm90_wgmma" : ""};
+  Call call{.device = device, .label = "backward"};
   add_inputs(spec.forward, forward, call);
   call.add_input("out", forward.out);
   call.add_input("lse", forward.lse);

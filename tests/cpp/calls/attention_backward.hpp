@@ -11,7 +11,7 @@ struct BackwardTensors {
 };
 
 struct BackwardSpec {
-  /// Its `fast` asks that `sm90_wgmma` come first in the backward pass.
+  /// Its `fast` asks that Hopper's own kernel come first in the backward pass.
   AttentionSpec forward;
   bool dlse = false;
   /// Whether to ask for the gradients of a bias and of sinks that are there.

@@ -6,20 +6,6 @@
 
 namespace kops_test {
 
-DotProduct dot(const double* left, const double* right, std::int64_t size) {
-  double exact = 0;
-  double magnitude = 0;
-  float plain = 0;
-#pragma omp simd reduction(+ : exact, magnitude, plain)
-  for (std::int64_t d = 0; d < size; ++d) {
-    const double product = left[d] * right[d];
-    exact += product;
-    magnitude += std::abs(product);
-    plain += static_cast<float>(product);
-  }
-  return {exact, plain, magnitude};
-}
-
 std::int64_t score_position(const Shape& shape, const Query& query, std::int64_t j) {
   const std::array index{query.sequence, query.head, query.index, j};
   std::int64_t position = 0;
@@ -104,6 +90,11 @@ void Scores::compute(const Query& query, ScoreRow& row) const {
   row.keys.clear();
   row.logits.clear();
   for (std::int64_t j = 0; j < key_count; ++j) {
+    if (const auto& pattern = spec_.pattern;
+        pattern && !pattern->has_block(h, i / pattern->block_size, j / pattern->block_size)) {
+      j += pattern->block_size - 1;
+      continue;
+    }
     if (!in_window(position, j)) continue;
     if (spec_.mask && mask_.at(score_position(spec_.mask->shape, query, j)) == 0) continue;
     VisibleKey& key =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "calls/attention.hpp"
+#include "calls/dot.hpp"
 #include "calls/logits.hpp"
 
 namespace kops_test {
@@ -25,12 +26,6 @@ struct ScoreRow {
   /// One for each of `keys`, and then the sink's if there is one.
   Logits logits;
 };
-
-struct DotProduct {
-  double exact = 0, plain = 0, magnitude = 0;
-};
-
-DotProduct dot(const double* left, const double* right, std::int64_t size);
 
 /// The row-major position of [b, h, i, j] in a tensor of `shape` that broadcasts to the scores.
 std::int64_t score_position(const Shape& shape, const Query& query, std::int64_t j);

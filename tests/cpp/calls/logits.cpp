@@ -42,4 +42,12 @@ Distribution normalize(const Logits& logits) {
   return row;
 }
 
+Element probability(const Logits& logits, const Distribution& row, std::size_t j, Type type) {
+  if (logits.exact[j] == -kInfinity && !std::isnan(row.lse)) return {};
+  // An error in a logit is a relative error in its probability.
+  const double sensitivity = logits.magnitude[j] + row.lse_magnitude;
+  return {row.exact[j], round_to(type, row.plain[j]),
+          sensitivity * std::max(row.exact[j], smallest_normal(Type::f64)), row.exact[j]};
+}
+
 }  // namespace kops_test

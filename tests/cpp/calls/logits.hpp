@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "support/types.hpp"
+#include "support/accuracy.hpp"
 
 namespace kops_test {
 
@@ -39,5 +39,8 @@ struct Distribution {
 
 /// A row of nothing but -inf gives zeros. One NaN makes everything NaN.
 Distribution normalize(const Logits& logits);
+
+/// What entry `j` of the row must be, as a result of `type`.
+Element probability(const Logits& logits, const Distribution& row, std::size_t j, Type type);
 
 }  // namespace kops_test

@@ -89,4 +89,27 @@ AttentionSpec random_attention(Random& random, Paging paging) {
   return spec;
 }
 
+AttentionSpec with_random_pattern(AttentionSpec spec, Random& random) {
+  const std::int64_t block_size = random.pick({16, 16, 16, 32, 32, 64, 128});
+  Shape grid = covering_grid(spec, block_size);
+  // Only packed and paged sequences may have blocks to spare.
+  if (spec.queries.form != Sequences::kBatched) grid[0] += random.between(0, 2);
+  if (spec.key_sequences().form != Sequences::kBatched) grid[1] += random.between(0, 2);
+  if (random.one_in(2)) grid.insert(grid.begin(), spec.heads);
+  const double density = random.pick({0.15, 0.5, 0.9});
+  spec.pattern = random_pattern(block_size, grid, density, random.bits());
+  return spec;
+}
+
+BackwardSpec random_backward(const AttentionSpec& forward, Random& random,
+                             const std::function<Layout(Random&)>& random_layout) {
+  BackwardSpec spec{
+      .forward = forward, .dlse = random.one_in(3), .optional_gradients = !random.one_in(4)};
+  if (random.one_in(3)) spec.dbias_type = Type::f32;
+  for (Layout* layout : {&spec.dout_layout, &spec.dq_layout, &spec.dk_layout, &spec.dv_layout}) {
+    *layout = random_layout(random);
+  }
+  return spec;
+}
+
 }  // namespace kops_test

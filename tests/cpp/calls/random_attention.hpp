@@ -1,7 +1,7 @@
 // Seeded random combinations of options, shapes and strides.
 #pragma once
 
-#include "calls/attention.hpp"
+#include "calls/attention_backward.hpp"
 
 namespace kops_test {
 
@@ -13,6 +13,12 @@ AttentionSpec random_fast_attention(Random& random);
 AttentionSpec random_tensor_core_attention(Random& random, Paging paging);
 /// Any type, head size, layout and option.
 AttentionSpec random_attention(Random& random, Paging paging);
+
+/// Adds a pattern of any block size and density, shared or per head.
+AttentionSpec with_random_pattern(AttentionSpec spec, Random& random);
+/// Draws what the backward pass adds to `forward`.
+BackwardSpec random_backward(const AttentionSpec& forward, Random& random,
+                             const std::function<Layout(Random&)>& random_layout);
 
 /// A layout that keeps rows contiguous and aligned.
 Layout random_aligned_layout(Random& random);

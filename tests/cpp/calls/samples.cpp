@@ -5,14 +5,33 @@
 #include "calls/attention_backward.hpp"
 #include "calls/merge.hpp"
 #include "calls/softmax.hpp"
+#include "calls/sparse_matmul.hpp"
+#include "calls/sparse_softmax.hpp"
 
 namespace kops_test {
+
+std::vector<Call> one_sparse_call_of_each(Device device, std::uint64_t seed) {
+  const Pattern pattern = random_pattern(16, {2, 6, 6});
+  const SparseSoftmaxSpec softmax{.pattern = pattern, .causal = true, .seed = seed};
+  const AttentionSpec attention{.queries = packed({90, 0, 40}), .pattern = pattern, .seed = seed};
+  std::vector<Call> calls{
+      prepare(device, softmax),
+      prepare(device, SparseSoftmaxBackwardSpec{softmax}),
+      prepare(device, attention),
+      prepare(device, BackwardSpec{attention}),
+  };
+  for (const Product product : kProducts) {
+    calls.push_back(
+        prepare(device, SparseMatmulSpec{.product = product, .pattern = pattern, .seed = seed}));
+  }
+  return calls;
+}
 
 std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
   MatmulSpec matmul = tunable_matmul();
   matmul.bias = Operand{{matmul.b.back()}};
   matmul.seed = seed;
-  return {
+  std::vector<Call> calls{
       prepare(device, matmul),
       prepare(device, AddSpec{.type = Type::bf16, .x = {100, 1024}, .seed = seed}),
       prepare(device, SoftmaxSpec{.shape = {40, 2000}, .seed = seed}),
@@ -21,6 +40,9 @@ std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
       prepare(device, MergeSpec{.seed = seed}),
       prepare(device, AppendSpec{.rows = batched(2, 3), .cache_lens = {5, 30}, .seed = seed}),
   };
+  const std::vector<Call> sparse = one_sparse_call_of_each(device, seed);
+  calls.insert(calls.end(), sparse.begin(), sparse.end());
+  return calls;
 }
 
 MatmulSpec tunable_matmul(std::int64_t rows) {

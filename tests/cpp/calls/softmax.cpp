@@ -52,18 +52,15 @@ class Reference {
     const Distribution row = normalize(logits);
     for (std::int64_t j = 0; j < length_; ++j) {
       Element& element = elements[first + j * step_];
-      if (logits.exact[j] == -kInfinity && !std::isnan(row.lse)) {
-        element.exact = spec_.log ? -kInfinity : 0;
-        continue;
+      if (!spec_.log) {
+        element = probability(logits, row, j, spec_.type);
+      } else if (logits.exact[j] == -kInfinity && !std::isnan(row.lse)) {
+        element.exact = -kInfinity;
+      } else {
+        const double exact = logits.exact[j] - row.lse;
+        element = {exact, rounded(logits.plain[j] - row.plain_lse),
+                   logits.magnitude[j] + row.lse_magnitude, std::abs(exact)};
       }
-      // An error in a logit is a relative error in its probability.
-      const double sensitivity = logits.magnitude[j] + row.lse_magnitude;
-      element.exact = spec_.log ? logits.exact[j] - row.lse : row.exact[j];
-      element.plain = rounded(spec_.log ? logits.plain[j] - row.plain_lse : row.plain[j]);
-      element.magnitude = spec_.log
-                              ? sensitivity
-                              : sensitivity * std::max(row.exact[j], smallest_normal(Type::f64));
-      element.rounded = std::abs(element.exact);
     }
   }
 
