@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 import tempfile
+from collections.abc import Hashable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -63,6 +64,14 @@ def describe_run(device: str, tune: str) -> dict[str, str]:
     return {"device": name, "torch": str(torch.__version__), "tuning": tune}
 
 
+def group_by_worker(cases: list[Case]) -> list[list[Case]]:
+    """A process serves one device, and compiles for one case or for several that are alike."""
+    groups: dict[Hashable, list[Case]] = {}
+    for case in cases:
+        groups.setdefault((case.device, case.compilation()), []).append(case)
+    return list(groups.values())
+
+
 def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namespace) -> int:
     """Measures and reports every case. Returns how many failed."""
     description = describe_run(device, arguments.tune)
@@ -79,20 +88,18 @@ def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namesp
     )
     reports = [SuiteReport(name, peaks.PEAKS.get(description["device"])) for name in selected]
     with ExitStack() as stack:
-
-        def new_worker() -> Worker:
-            return stack.enter_context(closing(Worker(settings, arguments.timeout)))
-
-        common = new_worker()
-        cases = [case for suite in selected.values() for case in suite]
-        dedicated = {case: new_worker() for case in cases if case.compiles()}
-        if len(dedicated) > 1:
-            rehearse(dedicated)
+        groups = group_by_worker([case for suite in selected.values() for case in suite])
+        workers = {}
+        for group in groups:
+            worker = stack.enter_context(closing(Worker(settings, arguments.timeout)))
+            workers.update(dict.fromkeys(group, worker))
+        if len(groups) > 1:
+            rehearse({group[0]: workers[group[0]] for group in groups})
         for report in reports:
             for case in selected[report.name]:
-                report.add(case, dedicated.get(case, common).measure(case))
-                if case in dedicated:
-                    dedicated[case].close()
+                report.add(case, workers[case].measure(case))
+                if any(case is group[-1] for group in groups):
+                    workers[case].close()
                 sys.stdout.flush()
                 if arguments.json:
                     results = {each.name: each.as_json() for each in reports if each.rows}

@@ -1,7 +1,7 @@
 """What a suite tells the harness about one piece of work."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
@@ -25,6 +25,10 @@ class Contender:
     """Turns the case's inputs into the ones that `run` takes, outside the timed region."""
     yardstick: bool = False
     """It only moves the same bytes, so its result is not checked."""
+    expected: Callable[[Inputs], Expected | ExpectedParts] | None = None
+    """Its own reference, from the case's inputs, if it does dense work in place of sparse."""
+    alternative: bool = False
+    """It is the first peer in another setting. Ratios refer to the faster."""
     optional: bool = False
     """Timed only under --all-peers."""
 
@@ -68,9 +72,17 @@ class Case(ABC):
     def expected(self, inputs: Inputs) -> Expected | ExpectedParts:
         """A sample of the right result, in f64."""
 
-    def compiles(self) -> bool:
-        """Whether a peer takes seconds to compile."""
-        return False
+    def compilation(self) -> Hashable | None:
+        """If a peer takes seconds to compile: a key, equal for cases that can share the result."""
+        return None
+
+    def chooses_kernel(self) -> bool:
+        """False for work that has nothing to tune, force or explain."""
+        return True
+
+    def facts(self) -> dict[str, float]:
+        """What a reader of the JSON needs beyond the name."""
+        return {}
 
     def element_size(self) -> int:
         return int(self.dtype.itemsize)

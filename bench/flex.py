@@ -1,7 +1,8 @@
 """Attention with modified scores, whose peer on a GPU is compiled FlexAttention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,32 +27,37 @@ class FlexCase(Attention):
         """A mask that hides whole blocks, which FlexAttention then skips."""
         return None
 
-    def compiles(self) -> bool:
-        return self.device == "cuda"
+    def compilation(self) -> Hashable | None:
+        return self if self.device == "cuda" else None
 
     def peers(self) -> list[Contender]:
-        return [self._flex_attention() if self.device == "cuda" else self.cpu_peer()]
+        return self.gpu_peers() if self.device == "cuda" else [self.cpu_peer()]
 
-    def _flex_attention(self) -> Contender:
-        score_mod, block_mask, length = self.score_mod(), None, self.shape.length
+    def gpu_peers(self) -> list[Contender]:
+        block_mask, length = None, self.shape.length
         if mask_mod := self.mask_mod():
             block_mask = create_block_mask(mask_mod, None, None, length, length, device=self.device)
+        return [Contender("Flex", self.compiled(block_mask=block_mask))]
+
+    def compiled(self, **options: Any) -> Callable[..., Tensor]:
+        """FlexAttention with `score_mod` and these keywords, as a function of the inputs."""
+        score_mod = self.score_mod()
         # With fullgraph, a failure to compile is an error and not a quiet, slow fallback.
         compiled = torch.compile(flex_attention, dynamic=False, fullgraph=True)
 
         def run(*inputs: Tensor) -> Tensor:
             q, k, v = heads_first(inputs)
-            out = compiled(q, k, v, score_mod=score_mod, block_mask=block_mask)
+            out = compiled(q, k, v, score_mod=score_mod, **options)
             assert isinstance(out, Tensor)
             return out.transpose(1, 2)
 
-        return Contender("Flex", run)
+        return run
 
     def cpu_peer(self) -> Contender:
         heads = torch.arange(self.shape.heads, device=self.device)
         queries = torch.arange(self.shape.length, device=self.device)
-        bias_dtype = torch.promote_types(self.dtype, torch.float32)
-        bias = self.score_bias(heads, queries)[None].to(bias_dtype)
+        bias = self.score_bias(heads, queries) + self.key_bias()[:, None, None]
+        bias = bias.to(torch.promote_types(self.dtype, torch.float32))
 
         def run(*inputs: Tensor) -> Tensor:
             q, k, v = heads_first(inputs)

@@ -28,6 +28,7 @@ class Outcome:
     name: str
     seconds: float | None = None
     failure: str | None = None
+    alternative: bool = False
 
     def fail(self, error: Exception) -> None:
         """Keeps the first failure, since later ones tend to follow from it."""
@@ -58,9 +59,13 @@ class Row:
             return self.untuned.seconds / self.kops.seconds
         return None
 
+    def first_peer(self) -> list[Outcome]:
+        """The first peer in each of its settings."""
+        return self.peers[:1] + [peer for peer in self.peers if peer.alternative]
+
     def ratio(self, outcome: Outcome) -> float | None:
-        """How many times faster `outcome` is than the first peer."""
-        peer_seconds = self.peers[0].seconds if self.peers else None
+        """How many times faster `outcome` is than the first peer at its best."""
+        peer_seconds = min((peer.seconds for peer in self.first_peer() if peer.seconds), default=0)
         return peer_seconds / outcome.seconds if peer_seconds and outcome.seconds else None
 
 
@@ -80,11 +85,12 @@ class Race:
 
     def enter(self, contender: Contender) -> Outcome:
         """Warms the contender up and checks its result. `run` fills in its time."""
-        outcome = Outcome(contender.name)
+        outcome = Outcome(contender.name, alternative=contender.alternative)
         try:
             timer = timing.make_timer(self._case, contender, self._input_sets, self._effort)
             if not contender.yardstick:
-                outcome.failure = self._expected.mismatch(timer.fresh_result())
+                expected = contender.expected(self.inputs) if contender.expected else self._expected
+                outcome.failure = expected.mismatch(timer.fresh_result())
             self._entrants.append((outcome, timer))
         except Exception as error:  # One contender's fault must not hide the others' results.
             outcome.fail(error)
@@ -111,7 +117,14 @@ def _fill_row(row: Row, case: Case, settings: Settings) -> None:
     race = Race(case, timing.QUICK if settings.quick else timing.THOROUGH)
     peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
     row.peers = [race.enter(peer) for peer in peers]
+    if case.chooses_kernel():
+        _enter_kernels(row, race, case, settings)
+    else:
+        row.kops = race.enter(Contender("kops", case.run_kops))
+    race.run()
 
+
+def _enter_kernels(row: Row, race: Race, case: Case, settings: Settings) -> None:
     untuned = partial(kops.options, tune="off", kernel=case.kernel)
     tunes = settings.tune and not case.tokens
     options = partial(untuned, tune="on") if tunes else untuned
@@ -129,7 +142,6 @@ def _fill_row(row: Row, case: Case, settings: Settings) -> None:
         if _is_wanted(name.partition(":")[0], case, settings):
             forced = Contender(name, case.run_kops, partial(kops.options, kernel=name))
             row.candidates.append(race.enter(forced))
-    race.run()
 
 
 def _is_wanted(kernel: str, case: Case, settings: Settings) -> bool:

@@ -7,7 +7,7 @@ from bench import peaks
 from bench.case import Case
 from bench.measure import Outcome, Row
 
-NAME_WIDTH = 31
+NAME_WIDTH = 34
 
 
 @dataclass
@@ -73,13 +73,15 @@ class SuiteReport:
             "name": case.name(),
             "dtype": _dtype_name(case),
             "in_summary": case.in_summary,
+            **case.facts(),
             "ratio": row.ratio(row.kops),
             "rate": asdict(rate) if rate else None,
             **asdict(row),
         }
 
     def _rate(self, case: Case, row: Row) -> peaks.Rate | None:
-        return peaks.rate(case, row.kops.seconds, self.peak) if row.kops.seconds else None
+        peak = self.peak if case.device == "cuda" else None
+        return peaks.rate(case, row.kops.seconds, peak) if row.kops.seconds else None
 
     def _worst_untuned_slowdown(self) -> float | None:
         slowdowns = (row.untuned_slowdown() for case, row in self.rows if case.in_summary)
@@ -92,7 +94,7 @@ class SuiteReport:
             for case, row in self.rows
             if (ratio := row.ratio(row.kops))
             and case.in_summary
-            and not (row.kops.failure or row.peers[0].failure)
+            and not any(outcome.failure for outcome in (row.kops, *row.first_peer()))
         ]
 
 

@@ -91,7 +91,7 @@ def _serve(connection: Connection, device: str) -> None:
 
 
 def _configure_torch(device: str) -> None:
-    # A peer compiles one kernel, which takes less time than starting a pool of compilers.
+    # A peer compiles a kernel or two, which takes less time than starting a pool of compilers.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     # kops always sums in f32, so its peers must too.
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False

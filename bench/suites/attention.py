@@ -111,6 +111,10 @@ class Attention(Case):
         bias = torch.zeros(len(heads), len(queries), len(keys), device=self.device).double()
         return bias.masked_fill(keys > queries[:, None], -math.inf) if self.shape.causal else bias
 
+    def key_bias(self) -> torch.Tensor:
+        """[B or 1, S]: what is further added to the scores of every head and query."""
+        return torch.zeros(1, self.shape.length, device=self.device)
+
     def capped(self, scores: torch.Tensor) -> torch.Tensor:
         """The scaled products, as they are before `score_bias` is added."""
         return scores
@@ -126,6 +130,7 @@ class Attention(Case):
         q = inputs[0][index].double()
         k, v = (tensor[batches, :, key_heads].double() for tensor in inputs[1:])
         scores = self.capped(scaled_products(q, k)) + self.score_bias(heads, queries)
+        scores += self.key_bias().expand(shape.batch, -1)[batches, None]
         return weighted_values(index, scores, v)
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 
 from bench.case import Case, Contender
+from bench.patterns import BigBird
+from bench.sparse_attention import SparseAttention
 from bench.suites.attention import Attention, Shape
 from bench.suites.backward import Backward
 
@@ -30,10 +32,26 @@ class BackwardMemory(Backward):
         return []
 
 
+@dataclass(frozen=True)
+class SparseForwardMemory(ForwardMemory, SparseAttention):
+    pass
+
+
+@dataclass(frozen=True)
+class SparseBackwardMemory(BackwardMemory, SparseAttention):
+    pass
+
+
 def cases(device: str, dtype: torch.dtype) -> list[Case]:
     # One head, because checking a head takes an f64 pass over all of its scores.
-    return [
+    dense: list[Case] = [
         kind(device, dtype, Shape(1, 1, 1, length, 128, causal=True), tokens=length)
         for kind in (ForwardMemory, BackwardMemory)
         for length in LENGTHS[device]
     ]
+    sparse: list[Case] = [
+        kind(device, dtype, Shape(1, 1, 1, length, 128, causal=False), BigBird(16), tokens=length)
+        for kind in (SparseForwardMemory, SparseBackwardMemory)
+        for length in LENGTHS[device][::2]
+    ]
+    return dense + sparse

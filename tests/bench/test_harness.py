@@ -15,9 +15,10 @@ import torch
 
 import kops
 from bench import peaks, suites
+from bench.__main__ import group_by_worker
 from bench.accuracy import tensors_of
 from bench.case import Contender
-from bench.measure import Settings, measure
+from bench.measure import Outcome, Row, Settings, measure
 from bench.report import SuiteReport
 from bench.suites.add import Add
 from bench.suites.matmul import Matmul
@@ -52,6 +53,7 @@ def test_every_suite_runs_and_is_right(tmp_path):
     assert list(results) == suites.names()
     for case in results.pop("memory")["cases"]:
         assert case["extra_bytes"] > 0
+    assert results.pop("planning")["minimum"] > 0
     for suite in results.values():
         assert suite["worst_untuned_slowdown"] > 0
         assert 0 < suite["minimum"] <= suite["geometric_mean"]
@@ -96,6 +98,22 @@ def test_a_wrong_result_fails_and_is_left_out_of_the_mean():
     report.add(case, row)
     assert report.failed_cases() == 1
     assert report.as_json()["geometric_mean"] is None
+
+
+def test_the_ratio_is_to_the_first_peers_faster_setting():
+    other_setting = Outcome("first/b", 4.0, alternative=True)
+    row = Row(Outcome("kops", 2.0), peers=[Outcome("first/a", 6.0), other_setting, Outcome("x", 1)])
+    report = SuiteReport("add", peak=None)
+    report.add(SOUND, row)
+    assert report.as_json()["geometric_mean"] == pytest.approx(2)
+    other_setting.failure = "wrong"
+    assert report.as_json()["geometric_mean"] is None
+
+
+def test_cases_share_a_process_only_if_they_compile_alike_on_one_device():
+    density, planning, add = (suites.load(s, "cuda", None) for s in ("density", "planning", "add"))
+    by_block = [[case for case in density if case.pattern.block == block] for block in (16, 64)]
+    assert group_by_worker(density + planning + add) == [*by_block, planning, add]
 
 
 @pytest.mark.parametrize(
