@@ -70,6 +70,7 @@ def run(directory, *parts):
     command = [sys.executable, "-c", f"{path}\n{script}"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
     assert result.returncode == 0, result.stderr
+    return result.stderr
 
 
 def test_without_the_packages_torch_still_trains(tmp_path):
@@ -83,10 +84,21 @@ def test_without_the_packages_torch_still_trains(tmp_path):
     run(tmp_path, ABSENT, INSTALL_AND_IMPORT, train)
 
 
+def write(directory, files):
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+
+
+def test_package_that_fails_to_import_gives_a_warning(tmp_path):
+    write(tmp_path, {**MOCK, "deepspeed/ops/adam.py": "raise AttributeError('too old')"})
+    errors = run(tmp_path, INSTALL_AND_IMPORT)
+    assert "deepspeed cannot be imported" in errors
+    assert "too old" in errors
+
+
 @pytest.mark.parametrize("before", ["", "import deepspeed, triton"], ids=["installed", "imported"])
 def test_the_rest_of_a_real_package_stays(tmp_path, before):
-    for name, text in MOCK.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    write(tmp_path, MOCK)
     after = "import deepspeed.ops.adam; assert deepspeed.marker == triton.marker == 'real'"
     run(tmp_path, before, INSTALL_AND_IMPORT, after)

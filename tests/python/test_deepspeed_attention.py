@@ -127,6 +127,21 @@ def test_hidden_rows_give_nan_and_empty_rows_zeros(device, has_rpe):
     assert not out[:, 1, 32:48].any()
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_padding_of_the_lowest_finite_value_gives_no_nan(device, dtype):
+    config = deepspeed.LocalSlidingWindowSparsityConfig(HEADS)
+    module = SparseSelfAttention(config, max_seq_length=LENGTH)
+    keys = torch.zeros(BATCH, LENGTH, dtype=dtype, device=device)
+    keys[:, 40:] = torch.finfo(dtype).min  # the last queries see nothing else
+    qkv = inputs(dtype=dtype, device=device)
+    out = module(*qkv, key_padding_mask=keys)
+
+    assert out.isfinite().all()
+    assert out.is_contiguous()
+    expected = reference_of(module, wide(keys)[:, None, None])(*map(wide, qkv))
+    assert_close(out[:, :, :40], expected[:, :, :40])
+
+
 def test_three_steps_agree_with_the_fused_call(device):
     module = bigbird()
     sdd, dsd, softmax = module.get_ops(HEADS, LENGTH)

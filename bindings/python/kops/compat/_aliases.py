@@ -4,13 +4,14 @@ import importlib
 import importlib.machinery
 import importlib.util
 import sys
+import warnings
 from types import ModuleType
 
 
 def install_as(package: str, alias: str) -> None:
     """Makes `alias` and its submodules resolve to `package` and its loaded submodules.
 
-    The packages above `alias` are the real ones where they are installed, and empty otherwise.
+    The packages above `alias` are the real ones where those can be imported, and empty otherwise.
     """
     # First, so that a real parent that imports the package on its way up gets this one.
     for name, module in list(sys.modules.items()):
@@ -34,7 +35,11 @@ def _real_or_empty(name: str) -> ModuleType:
     if parent := name.rpartition(".")[0]:
         _real_or_empty(parent)
     if is_importable(name):
-        return importlib.import_module(name)
+        try:
+            return importlib.import_module(name)
+        except Exception as error:  # an old release may fail in any way on a new PyTorch
+            message = f"{name} cannot be imported, so only kops's part of it will exist: {error!r}"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
     spec = importlib.machinery.ModuleSpec(name, loader=None, is_package=True)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     _attach(name, module)

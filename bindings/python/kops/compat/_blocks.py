@@ -18,6 +18,7 @@ class Blocks:
         self.size = block
         self.heads, self.rows, self.columns = self.grid.shape
         self._coordinates: dict[torch.device, Tensor] = {}
+        self._has_blocks: dict[torch.device, Tensor] = {}
 
     @classmethod
     def of(cls, layout: "Tensor | Blocks", block: int) -> "Blocks":
@@ -42,9 +43,10 @@ class Blocks:
 
     def has_blocks(self, device: torch.device) -> Tensor:
         """[H, rows * size]: whether each row of the dense matrix has any stored entry."""
-        head, row, _ = self.coordinates(device)
-        found = torch.zeros(self.heads * self.rows, self.size, dtype=torch.bool, device=device)
-        return found.index_fill_(0, head * self.rows + row, True).view(self.heads, -1)
+        if device not in self._has_blocks:
+            found = self.grid.bool().any(-1).repeat_interleave(self.size, -1)
+            self._has_blocks[device] = found.to(device)
+        return self._has_blocks[device]
 
 
 def torch_allows_tf32() -> bool:

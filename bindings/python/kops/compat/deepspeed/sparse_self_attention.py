@@ -170,7 +170,7 @@ class SparseSelfAttention(torch.nn.Module):
         if bias is None and mask is None:
             return out
         is_hidden = lse.isneginf() & softmax.blocks.has_blocks(out.device)
-        return out.masked_fill(is_hidden.unsqueeze(-1), torch.nan)
+        return torch.where(is_hidden.unsqueeze(-1), torch.nan, out)
 
     def _read_terms(
         self,
