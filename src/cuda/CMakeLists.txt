@@ -7,6 +7,11 @@ add_library(kops_cuda OBJECT
   attention/append.cu
   attention/backward_extras.cu
   attention/backward_rows.cu
+  attention/gather.cu
+  attention/gather_launcher.cu
+  attention/gather_merge.cu
+  attention/gather_sm80_bf16.cu
+  attention/gather_sm80_f16.cu
   attention/generic.cu
   attention/generic_backward.cu
   attention/merge.cu
@@ -41,6 +46,8 @@ set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
 # Kernels that only Hopper runs.
 add_library(kops_cuda_sm90 OBJECT
+  attention/gather_sm90_bf16.cu
+  attention/gather_sm90_f16.cu
   attention/sm90_backward.cu
   attention/sm90_backward_kernel_bf16.cu
   attention/sm90_backward_kernel_f16.cu

@@ -9,9 +9,11 @@ extern const Kernel<MatmulProblem> kMatmulCublaslt, kMatmulCublasltStaged, kMatm
 extern const Kernel<AddProblem> kAddVector, kAddGeneric;
 extern const Kernel<SoftmaxProblem> kSoftmaxResident, kSoftmaxGeneric;
 extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm80Split,
-    kAttentionSm90Wgmma, kAttentionSm80Mma, kAttentionGeneric;
+    kAttentionSm90Wgmma, kAttentionSm80Mma, kAttentionSm90Gather, kAttentionSm80Gather,
+    kAttentionGeneric;
 extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
-    kAttentionBackwardSm80Mma, kAttentionBackwardGeneric;
+    kAttentionBackwardSm80Mma, kAttentionBackwardSm90Gather, kAttentionBackwardSm80Gather,
+    kAttentionBackwardGeneric;
 extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
 extern const Kernel<SddProblem> kSddGeneric;
@@ -23,11 +25,12 @@ const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
   static constexpr std::array kSoftmax{&kSoftmaxResident, &kSoftmaxGeneric};
-  static constexpr std::array kAttention{&kAttentionSm80Decode, &kAttentionSm80Split,
-                                         &kAttentionSm90Wgmma, &kAttentionSm80Mma,
-                                         &kAttentionGeneric};
+  static constexpr std::array kAttention{
+      &kAttentionSm80Decode, &kAttentionSm80Split,  &kAttentionSm90Wgmma, &kAttentionSm80Mma,
+      &kAttentionSm90Gather, &kAttentionSm80Gather, &kAttentionGeneric};
   static constexpr std::array kBackward{&kAttentionBackwardSm90Wgmma, &kAttentionBackwardSm80Mma,
-                                        &kAttentionBackwardGeneric};
+                                        &kAttentionBackwardSm90Gather,
+                                        &kAttentionBackwardSm80Gather, &kAttentionBackwardGeneric};
   static constexpr std::array kMerge{&kMergeRows};
   static constexpr std::array kAppend{&kAppendRows};
   static constexpr std::array kSdd{&kSddGeneric};

@@ -11,7 +11,6 @@ namespace {
 
 constexpr int kRowLanes = 8;
 constexpr int kBlockRows = 32;
-constexpr float kLargestLse = 0x1p127F;
 
 /// Each head of each sequence gets `slots` blocks, which stride over its rows.
 struct RowWalk {
@@ -61,18 +60,8 @@ __global__ void __launch_bounds__(kRowLanes* kBlockRows)
     const T* dout = problem.dout.typed_at<T>(sequence, row, head);
     const float lse = real ? *forward.lse.typed_at<float>(sequence, head, row) : 0;
     const int channels = real ? static_cast<int>(forward.value_size) : 0;
-    float delta = 0;
-#pragma unroll 2
-    for (int channel = lane * Vector<T>::kSize; channel < channels;
-         channel += kRowLanes * Vector<T>::kSize) {
-      const auto left = Vector<T>::load(out + channel);
-      const auto right = Vector<T>::load(dout + channel);
-#pragma unroll
-      for (int i = 0; i < Vector<T>::kSize; ++i) {
-        delta += static_cast<float>(left.values[i]) * static_cast<float>(right.values[i]);
-      }
-    }
-    delta = reduce_lanes(delta, Sum{}, kRowLanes);
+    float delta =
+        reduce_lanes(partial_delta<kRowLanes, 2>(out, dout, channels, lane), Sum{}, kRowLanes);
     if (!real) return;
 
     const std::int64_t index = rows.dq.index(sequence, head, row);
@@ -82,10 +71,7 @@ __global__ void __launch_bounds__(kRowLanes* kBlockRows)
     }
     if (lane != 0) return;
     if (problem.dlse) delta -= *problem.dlse.typed_at<float>(sequence, head, row);
-    // A row biased by the lowest float must not overflow to an lse of -inf.
-    const float lse_log2 = lse < -kLargestLse ? -kLargestLse : lse * ptx::kLog2E;
-    rows.statistics[index] = lse == -kInfinity<float> ? RowStatistics{kInfinity<float>, 0}
-                                                      : RowStatistics{lse_log2, delta};
+    rows.statistics[index] = statistics_of(lse, delta);
   });
 }
 

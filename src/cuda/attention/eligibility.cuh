@@ -29,6 +29,14 @@ inline const char* reject_for_tensor_cores(const AttentionProblem& problem) {
   return reject_rows({&problem.q, &problem.k, &problem.v, &problem.out});
 }
 
+/// For a kernel that reads page numbers as ints.
+inline const char* reject_pages(const AttentionProblem& problem) {
+  if (!is_aligned(problem.page_table.data, sizeof(int))) return "page_table is not aligned";
+  return std::max(problem.page_count, problem.page_size) < kMaxRows
+             ? nullptr
+             : "it takes fewer than 2^28 pages and rows of a page";
+}
+
 /// For a kernel that walks every key in the window.
 inline const char* reject_layout(const AttentionProblem& problem) {
   return problem.layout ? "it takes no layout" : nullptr;

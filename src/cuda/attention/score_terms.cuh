@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/attention_problem.hpp"
+#include "cuda/attention/eligibility.cuh"
 #include "cuda/attention/schedule.hpp"
 #include "cuda/element.cuh"
 #include "cuda/tile/register_tile.cuh"
@@ -13,6 +14,11 @@ namespace kops::cuda {
 /// Whether a problem needs any of these but ALiBi.
 inline bool has_rare_terms(const AttentionProblem& problem) {
   return problem.bias || problem.mask || problem.softcap != 0 || problem.dropout;
+}
+
+/// For a kernel whose other path folds the scale into its exponentials.
+inline bool needs_scoring(const AttentionProblem& problem) {
+  return has_rare_terms(problem) || problem.alibi_slopes || !is_moderate(problem.scale);
 }
 
 /// Where a register tile lies among one head's scores. `query` and `key` are those of the warp's
@@ -128,6 +134,9 @@ struct ScoreTerms {
   __device__ __forceinline__ void visit(const Strided<4>& term, Accumulator<kColumns>& scores,
                                         const Tile& tile, const Function& function) const {
     const Element* origin = term.typed_at<Element>(sequence, head);
+    if constexpr (requires { tile.visit_quickly(origin, term, scores, function); }) {
+      if (tile.visit_quickly(origin, term, scores, function)) return;
+    }
     tile.for_each(scores, [&](float& value, int i, int j) {
       const bool inside =
           static_cast<unsigned>(i) < q_length && static_cast<unsigned>(j) < k_length;

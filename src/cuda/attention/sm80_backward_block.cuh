@@ -12,28 +12,6 @@
 
 namespace kops::cuda::sm80_backward {
 
-/// With probability(), this does once a row what settle_exponent() does for each score: it lowers a
-/// huge lse by its rounding. One that overflowed becomes finite, or a masked score would give NaN.
-__device__ __forceinline__ void settle(float& lse_log2) {
-  if (!is_huge(lse_log2)) return;
-  lse_log2 = fmaxf(lse_log2 - fabsf(lse_log2) / kHugeLseLog2, std::numeric_limits<float>::lowest());
-}
-
-/// exp2, capped at 1.
-__device__ __forceinline__ float probability(float exponent) {
-  asm("min.NaN.f32 %0, %0, 0f00000000;" : "+f"(exponent));
-  return ptx::exp2(exponent);
-}
-
-/// Unless `real`, it writes zeros and reads nothing.
-__device__ __forceinline__ void start_copying(RowStatistics& shared, const RowStatistics* global,
-                                              bool real) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;"
-               :
-               : "r"(ptx::shared_address(&shared)), "l"(global), "r"(real ? 8 : 0)
-               : "memory");
-}
-
 /// By a whole warp. Overlapping sequences can only raise the count, so they cannot make it hang.
 __device__ __forceinline__ void wait_for_turn(const int* count, int turn) {
   int seen = 0;
@@ -249,7 +227,7 @@ class KeyBlock {
         terms.add_terms(p[t], place(t));
       }
       p[t].for_each([&](float& value, int, int column) {
-        value = probability(fmaf(value, to_log2, -statistics[column].lse_log2));
+        value = ptx::exp2(capped_exponent(fmaf(value, to_log2, -statistics[column].lse_log2)));
       });
     }
     if (!visible_.shows_all({corner.query, corner.query + kRoundQueries},

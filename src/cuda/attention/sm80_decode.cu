@@ -12,6 +12,7 @@
 // Limits: whole batch entries of queries; pages of a multiple of 16 keys; no bias, mask, softcap,
 // ALiBi or dropout. sm80_split takes the rest.
 #include "core/kernel.hpp"
+#include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm80_decode_kernel.cuh"
 #include "cuda/attention/sm80_plan.cuh"
 
@@ -51,7 +52,7 @@ const char* reject(const AttentionProblem& problem, const Device& device) {
   if (const char* reason = sm80::reject_problem(problem, device)) return reason;
   if (!problem.queries.uniform()) return "it takes no padded or packed queries";
   if (rows_of(problem) > kWarpRows) return "it takes up to 16 query rows for each key head";
-  if (sm80::needs_scoring(problem)) return "it takes no score terms, dropout or unusual scale";
+  if (needs_scoring(problem)) return "it takes no score terms, dropout or unusual scale";
   if (problem.page_table && (problem.page_size % kStageKeys != 0 || problem.keys.starts)) {
     return "it takes pages of a multiple of 16 keys, without k_starts";
   }

@@ -9,6 +9,7 @@
 // Limits: contiguous, 16-byte aligned rows.
 #include "core/kernel.hpp"
 #include "core/text.hpp"
+#include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm80_plan.cuh"
 
 namespace kops::cuda {

@@ -9,14 +9,9 @@ namespace kops::cuda::sm80 {
 const char* reject_problem(const AttentionProblem& problem, const Device& /*device*/) {
   if (const char* reason = reject_layout(problem)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
-  if (!is_aligned(problem.page_table.data, sizeof(int))) return "page_table is not aligned";
+  if (const char* reason = reject_pages(problem)) return reason;
   const std::int64_t rows = problem.queries.rows * (problem.heads / problem.kv_heads);
-  const bool small = std::max({rows, problem.page_count, problem.page_size}) < kMaxRows;
-  return small ? nullptr : "it takes fewer than 2^28 pages, and rows for each key head";
-}
-
-bool needs_scoring(const AttentionProblem& problem) {
-  return has_rare_terms(problem) || problem.alibi_slopes || !is_moderate(problem.scale);
+  return rows < kMaxRows ? nullptr : "it takes fewer than 2^28 rows for each key head";
 }
 
 Arguments make_arguments(const AttentionProblem& problem) {

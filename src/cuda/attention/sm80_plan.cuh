@@ -81,8 +81,6 @@ struct Arguments {
 /// Why no tiling can run the problem, or null.
 const char* reject_problem(const AttentionProblem& problem, const Device& device);
 
-bool needs_scoring(const AttentionProblem& problem);
-
 /// With the fields that prefill and decode have in common.
 Arguments make_arguments(const AttentionProblem& problem);
 

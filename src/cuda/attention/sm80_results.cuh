@@ -1,28 +1,10 @@
 // From a warp's sums to the results of the mma.sync forward kernel.
 #pragma once
 
+#include "cuda/attention/finish_row.cuh"
 #include "cuda/attention/sm80_work.cuh"
 
 namespace kops::cuda::sm80 {
-
-/// A weight of zero gives zero even from NaN, which a row that sees nothing may have picked up.
-__device__ __forceinline__ float weighted(float weight, float value) {
-  return weight == 0 ? 0 : weight * value;
-}
-
-/// Adds the sink, writes lse if `writes_lse`, and returns what turns the row's sums into results.
-__device__ __forceinline__ float finish_row(const AttentionProblem& problem,
-                                            const Sequence& sequence, const Row& row,
-                                            const PartialSum& part, bool writes_lse) {
-  const Strided<1>& sinks = problem.sinks;
-  const float sink = sinks ? load_float(sinks.at(row.head), sinks.dtype) : -kInfinity<float>;
-  const RowTotal total = part.finish(sink);
-  if (writes_lse && problem.lse) {
-    *problem.lse.typed_at<float>(sequence.index, row.head, sequence.q_start + row.query) =
-        total.lse;
-  }
-  return total.factor * static_cast<float>(problem.dropout.survivor_scale);
-}
 
 /// Hands a warp's 16 rows, from `first_row` of the sequence, to the merge kernel.
 template <int kChannels>
@@ -61,7 +43,8 @@ __device__ __forceinline__ void store_rows(const Arguments& args, const Sequence
     const auto staged = static_cast<int>(static_cast<unsigned>(index) % kRows);
     const bool real = index < sequence.rows;
     const Row row(args, kv_head, index);
-    const float factor = finish_row(problem, sequence, row, parts[half], real && member == 0);
+    const float factor = finish_row(problem, sequence.index, row.head, sequence.q_start + row.query,
+                                    parts[half], real && member == 0);
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const float* pair = &output.values[4 * chunk + 2 * half];

@@ -61,8 +61,9 @@ __global__ void __launch_bounds__(256) merge_pieces(const __grid_constant__ Argu
   }
 
   const Row row(args, slot / splits.rows, slot % splits.rows);
-  const float result =
-      weighted(finish_row(problem, sequence, row, total, threadIdx.x == 0), output);
+  const float result = weighted(finish_row(problem, sequence.index, row.head,
+                                           sequence.q_start + row.query, total, threadIdx.x == 0),
+                                output);
   const int query = sequence.q_start + row.query;
   if (problem.out.dtype == DType::f16) {
     *problem.out.typed_at<__half>(index, query, row.head, threadIdx.x) = __float2half_rn(result);

@@ -106,6 +106,28 @@ class OnlineSoftmax {
     return correction;
   }
 
+  // A caller that keeps its scores can save their maxima. While the references are steady, it takes
+  // weight() of each score, and turns to absorb() only if try_adding() finds their sums too large.
+
+  /// The whole warp must call it.
+  [[nodiscard]] __device__ __forceinline__ bool is_steady(const SoftmaxScale& scale) const {
+    return !__any_sync(kAllLanes, is_extreme(0, scale) || is_extreme(1, scale));
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float weight(float score, int half,
+                                                        const SoftmaxScale& scale) const {
+    return ptx::exp2(fmaf(score, scale.to_log2, -reference_[half] * scale.to_log2));
+  }
+
+  /// The whole warp must call it, with each thread's sums of weights.
+  __device__ __forceinline__ bool try_adding(const float (&sums)[2]) {
+    constexpr float kLargestWeight = 0x1p14F;
+    if (__any_sync(kAllLanes, fmaxf(sums[0], sums[1]) > kLargestWeight)) return false;
+    sum_[0] += sums[0];
+    sum_[1] += sums[1];
+    return true;
+  }
+
   /// The whole warp must call it.
   [[nodiscard]] __device__ __forceinline__ PartialSum partial(int half,
                                                               const SoftmaxScale& scale) const {
