@@ -1,6 +1,7 @@
 // One head's grid, as a set of bits for each line.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -14,22 +15,28 @@ using Word = std::uint64_t;
 using Bits = std::span<const Word>;
 constexpr int kWordBits = 64;
 
-/// Spelled out, since std::popcount is a library call on baseline x86-64, and this vectorises.
-inline Word count_bits(Word word) {
-  word -= word >> 1 & 0x5555555555555555;
-  word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
-  word = (word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f;
-  word += word >> 8;
-  word += word >> 16;
-  return (word + (word >> 32)) & 0x7f;
+/// The set bits of word_at(0) to word_at(count - 1). Spelled out, since std::popcount is a library
+/// call on baseline x86-64; this counts within bytes, which vectorises, and adds those up seldom.
+template <class WordAt>
+std::int64_t count_bits(std::size_t count, const WordAt& word_at) {
+  constexpr std::size_t kWordsInAByte = 30;
+  std::int64_t total = 0;
+  for (std::size_t first = 0; first < count; first += kWordsInAByte) {
+    Word bytes = 0;
+    for (std::size_t i = first; i < std::min(first + kWordsInAByte, count); ++i) {
+      Word word = word_at(i);
+      word -= word >> 1 & 0x5555555555555555;
+      word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+      bytes += (word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f;
+    }
+    const Word pairs = (bytes & 0x00ff00ff00ff00ff) + (bytes >> 8 & 0x00ff00ff00ff00ff);
+    total += static_cast<std::int64_t>(pairs * 0x0001000100010001 >> 48);
+  }
+  return total;
 }
 
 inline std::int64_t count_bits(Bits bits) {
-  Word count = 0;
-  for (const Word word : bits) {
-    count += count_bits(word);
-  }
-  return static_cast<std::int64_t>(count);
+  return count_bits(bits.size(), [&](std::size_t i) { return bits[i]; });
 }
 
 /// Calls function(index) for each set bit, ascending.

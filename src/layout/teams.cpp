@@ -11,16 +11,15 @@ namespace {
 /// still spans the period of any strided pattern in common use.
 constexpr std::size_t kCandidates = 64;
 
+/// Neighbours whose products are this much wanted are not worth a search.
+constexpr double kGoodFill = 0.9;
+
 void add_line(std::vector<Word>& united, Bits line) {
   std::ranges::transform(united, line, united.begin(), std::bit_or<>{});
 }
 
-Word count_differences(Bits left, Bits right) {
-  Word count = 0;
-  for (std::size_t i = 0; i < left.size(); ++i) {
-    count += count_bits(left[i] ^ right[i]);
-  }
-  return count;
+std::int64_t count_differences(Bits left, Bits right) {
+  return count_bits(left.size(), [&](std::size_t i) { return left[i] ^ right[i]; });
 }
 
 std::vector<Team> neighbours(const BitMatrix& grid, int size) {
@@ -35,10 +34,10 @@ std::vector<Team> neighbours(const BitMatrix& grid, int size) {
 /// Removes and returns the earliest of the candidates that differ least from `united`.
 int take_closest(const BitMatrix& grid, Bits united, std::vector<int>& candidates) {
   auto closest = candidates.begin();
-  Word least = std::numeric_limits<Word>::max();
+  std::int64_t least = std::numeric_limits<std::int64_t>::max();
   for (auto candidate = candidates.begin(); candidate != candidates.end() && least > 0;
        ++candidate) {
-    const Word differences = count_differences(united, grid.line(*candidate));
+    const std::int64_t differences = count_differences(united, grid.line(*candidate));
     if (differences < least) {
       least = differences;
       closest = candidate;
@@ -95,7 +94,8 @@ void unite(const BitMatrix& grid, const Team& team, std::vector<Word>& united) {
 std::vector<Team> form_teams(const BitMatrix& grid, int size) {
   std::vector<Team> teams = neighbours(grid, size);
   const std::int64_t plain_reach = measure(grid, teams);
-  if (size > 1) {
+  const auto computed = static_cast<double>(plain_reach * size);
+  if (static_cast<double>(count_bits(grid.words())) < kGoodFill * computed) {
     std::vector<Team> chosen = lookalikes(grid, size);
     if (measure(grid, chosen) < plain_reach) teams = std::move(chosen);
   }

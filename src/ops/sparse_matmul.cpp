@@ -88,10 +88,17 @@ class Product {
     expect_equal(b, 3, out, 3);
   }
 
+  [[nodiscard]] bool spreads_over_heads(const Operand& input) const {
+    return input.shape[1] == 1 && &input != sparse_;
+  }
+
   void check_batches() const {
+    // The inputs first, since a binding's caller may never have passed `out`.
+    if (a.shape[0] != 1 && b.shape[0] != 1) expect_equal(a, 0, b, 0);
+    if (!spreads_over_heads(a) && !spreads_over_heads(b)) expect_equal(a, 1, b, 1);
     for (const Operand* input : {&a, &b}) {
       if (input->shape[0] != 1) expect_equal(*input, 0, out, 0);
-      if (input->shape[1] != 1 || input == sparse_) expect_equal(*input, 1, out, 1);
+      if (!spreads_over_heads(*input)) expect_equal(*input, 1, out, 1);
     }
   }
 

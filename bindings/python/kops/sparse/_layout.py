@@ -33,8 +33,9 @@ class Layout:
         grid = read_matrices("blocks", blocks)
         self._plan = _make_plan(grid, self._block_size)
         self._shape: Shape = grid.shape
-        self._blocks = int(np.count_nonzero(grid))
-        self._bits = np.packbits(grid).tobytes()
+        kept = grid.astype(bool, copy=False)
+        self._blocks = int(np.count_nonzero(kept))
+        self._bits = np.packbits(kept).tobytes()
 
     @property
     def block_size(self) -> int:
