@@ -222,6 +222,13 @@ typedef struct kops_softmax_opts {
 KOPS_API kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_opts* opts,
                                   const kops_exec* exec);
 
+/** The gradient of kops_softmax() for `x`, from its result and options and the result's gradient:
+ * dx = scale * out * (dout - sum(out * dout)), or with `log`, scale * (dout - exp(out) *
+ * sum(dout)). Entries that the mask hides get zero, and enter no sum. `opts->bias` is not read. In
+ * place on `dout` or `out` is allowed. */
+KOPS_API kops_status kops_softmax_backward(const DLTensor* dout, const DLTensor* out, DLTensor* dx,
+                                           const kops_softmax_opts* opts, const kops_exec* exec);
+
 /* ---- Block-sparse layouts -------------------------------------------------------------------- */
 
 /** Which square blocks of a matrix exist. Immutable, so threads and devices may share one.

@@ -102,6 +102,13 @@ kops_status kops_softmax(const DLTensor* x, DLTensor* out, const kops_softmax_op
                  [&] { kops::ops::softmax(x, out, read_struct("opts", opts), read_exec(exec)); });
 }
 
+kops_status kops_softmax_backward(const DLTensor* dout, const DLTensor* out, DLTensor* dx,
+                                  const kops_softmax_opts* opts, const kops_exec* exec) {
+  return guarded(__func__, [&] {
+    kops::ops::softmax_backward(dout, out, dx, read_struct("opts", opts), read_exec(exec));
+  });
+}
+
 kops_status kops_layout_create(const DLTensor* grid, int64_t block_size, kops_layout** layout) {
   return guarded(__func__, [&] {
     kops_layout*& result = required("layout", layout);

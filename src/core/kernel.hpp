@@ -24,6 +24,7 @@ struct DsdProblem;
 struct MatmulProblem;
 struct MergeProblem;
 struct SddProblem;
+struct SoftmaxBackwardProblem;
 struct SoftmaxProblem;
 struct SparseSoftmaxBackwardProblem;
 struct SparseSoftmaxProblem;
@@ -69,6 +70,6 @@ using KernelTables =
                KernelTable<AttentionProblem>, KernelTable<AttentionBackwardProblem>,
                KernelTable<MergeProblem>, KernelTable<AppendProblem>, KernelTable<SddProblem>,
                KernelTable<DsdProblem>, KernelTable<SparseSoftmaxProblem>,
-               KernelTable<SparseSoftmaxBackwardProblem>>;
+               KernelTable<SparseSoftmaxBackwardProblem>, KernelTable<SoftmaxBackwardProblem>>;
 
 }  // namespace kops

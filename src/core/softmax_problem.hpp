@@ -18,4 +18,19 @@ struct SoftmaxProblem {
   auto outputs() { return std::array{&out.data}; }
 };
 
+/// dx = scale * out * (dout - sum(out * dout)); with `log`, scale * (dout - exp(out) * sum(dout)).
+/// Entries that `mask` hides get zero and enter no sum, whatever they hold. Never empty. All three
+/// have one type, and `dx` may be the same view as either input.
+struct SoftmaxBackwardProblem {
+  enum Operand : std::uint8_t { kDout, kOut, kDx, kMask, kOperands };
+
+  Strided<1> dout, out, dx, mask;
+  std::int64_t length = 0;
+  LoopNest<kOperands> rows;
+  double scale = 1;
+  bool log = false;
+
+  auto outputs() { return std::array{&dx.data}; }
+};
+
 }  // namespace kops

@@ -36,7 +36,8 @@ constexpr KernelTables kTables{kMatmulKernels,
                                kSddKernels,
                                kDsdKernels,
                                kSparseSoftmaxKernels,
-                               kSparseSoftmaxBackwardKernels};
+                               kSparseSoftmaxBackwardKernels,
+                               {}};
 
 constexpr std::int64_t kCompareChunk = 512;
 

@@ -47,7 +47,8 @@ const KernelTables& kernel_tables() {
                                         kSdd,
                                         kDsd,
                                         kSparseSoftmax,
-                                        kSparseSoftmaxBackward};
+                                        kSparseSoftmaxBackward,
+                                        {}};
   return kTables;
 }
 

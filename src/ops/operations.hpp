@@ -16,6 +16,10 @@ void add(const DLTensor* x_given, const DLTensor* y_given, const DLTensor* out_g
 void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_softmax_opts& opts,
              const kops_exec& exec);
 
+void softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
+                      const DLTensor* dx_given, const kops_softmax_opts& opts,
+                      const kops_exec& exec);
+
 kops_layout* create_layout(const DLTensor* grid_given, std::int64_t block_size);
 void prepare_layout(const kops_layout& layout, const DLDevice& place);
 

@@ -10,10 +10,11 @@ namespace kops::ops {
 namespace {
 
 int read_axis(const kops_optional_i64& given, const Tensor& x) {
-  if (x.rank() == 0) invalid("x: expected at least 1 axis, got shape ", x.shape);
+  if (x.rank() == 0) invalid(x.name, ": expected at least 1 axis, got shape ", x.shape);
   const std::int64_t axis = given.is_set != 0 ? given.value : -1;
   if (axis < -x.rank() || axis >= x.rank()) {
-    invalid("axis: expected ", -x.rank(), " to ", x.rank() - 1, " for x ", x.shape, ", got ", axis);
+    invalid("axis: expected ", -x.rank(), " to ", x.rank() - 1, " for ", x.name, " ", x.shape,
+            ", got ", axis);
   }
   return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
 }
@@ -25,6 +26,16 @@ void describe(const SoftmaxProblem& problem, TuningKey& key) {
       .operand("out", problem.out, problem.rows, SoftmaxProblem::kOut)
       .operand("bias", problem.bias, problem.rows, SoftmaxProblem::kBias)
       .operand("mask", problem.mask, problem.rows, SoftmaxProblem::kMask)
+      .feature("log", problem.log);
+}
+
+void describe_backward(const SoftmaxBackwardProblem& problem, TuningKey& key) {
+  key.size("rows", problem.rows.count)
+      .size("length", problem.length)
+      .operand("dout", problem.dout, problem.rows, SoftmaxBackwardProblem::kDout)
+      .operand("out", problem.out, problem.rows, SoftmaxBackwardProblem::kOut)
+      .operand("dx", problem.dx, problem.rows, SoftmaxBackwardProblem::kDx)
+      .operand("mask", problem.mask, problem.rows, SoftmaxBackwardProblem::kMask)
       .feature("log", problem.log);
 }
 
@@ -67,6 +78,47 @@ void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_soft
   call.note(axis, problem.scale, problem.log);
   const std::array<tune::Output, 1> outputs{{{&out}}};
   dispatch(call, ProblemSearch<SoftmaxProblem>(call, problem, outputs, describe));
+}
+
+void softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
+                      const DLTensor* dx_given, const kops_softmax_opts& opts,
+                      const kops_exec& exec) {
+  Call call("softmax_backward", exec);
+  const Tensor dout = call.tensor("dout", dout_given);
+  const Tensor out = call.tensor("out", out_given);
+  const Tensor dx = call.tensor("dx", dx_given);
+  const Tensor mask = call.optional_tensor("mask", opts.mask);
+
+  require_float(out);
+  for (const Tensor* gradient : {&dout, &dx}) {
+    expect_same_dtype(*gradient, out);
+    expect_shape(*gradient, out.shape, "that of out");
+  }
+  expect_mask_dtype(mask);
+  const int axis = read_axis(opts.axis, out);
+  const Dims mask_strides = broadcast_strides(mask, out.shape);
+  expect_no_overlap(dx, {&mask});
+  expect_in_place_or_apart(dx, dout);
+  expect_in_place_or_apart(dx, out);
+  if (dx.empty()) return dispatch_nothing(call);
+
+  const SoftmaxBackwardProblem problem{
+      .dout = strided<1>(dout, {dout.strides[axis]}),
+      .out = strided<1>(out, {out.strides[axis]}),
+      .dx = strided<1>(dx, {dx.strides[axis]}),
+      .mask = strided<1>(mask, {mask_strides[axis]}),
+      .length = out.shape[axis],
+      .rows = make_nest<SoftmaxBackwardProblem::kOperands>(
+          out.shape.without(axis),
+          {dout.strides.without(axis), out.strides.without(axis), dx.strides.without(axis),
+           mask_strides.without(axis)},
+          SoftmaxBackwardProblem::kDx),
+      .scale = opts.scale.is_set != 0 ? opts.scale.value : 1.0,
+      .log = opts.log != 0,
+  };
+  call.note(axis, problem.scale, problem.log);
+  const std::array<tune::Output, 1> outputs{{{&dx}}};
+  dispatch(call, ProblemSearch<SoftmaxBackwardProblem>(call, problem, outputs, describe_backward));
 }
 
 }  // namespace kops::ops
