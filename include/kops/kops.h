@@ -316,6 +316,8 @@ typedef struct kops_sparse_softmax_opts {
   int64_t causal;
   /** Default N - M, which aligns bottom-right; 0 aligns top-left. */
   kops_optional_i64 q_position;
+  /** Nonzero gives NaN, as an unfused softmax does, in the rows that would otherwise be zeros. */
+  int64_t nan_if_hidden;
 } kops_sparse_softmax_opts;
 #define KOPS_SPARSE_SOFTMAX_OPTS_INIT KOPS_STRUCT_INIT(kops_sparse_softmax_opts)
 

@@ -29,7 +29,7 @@ KOPS_STRUCT_ORIGIN(kops_matmul_opts, tf32);
 KOPS_STRUCT_ORIGIN(kops_softmax_opts, log);
 KOPS_STRUCT_ORIGIN(kops_layout_info, blocks);
 KOPS_STRUCT_ORIGIN(kops_sparse_matmul_opts, tf32);
-KOPS_STRUCT_ORIGIN(kops_sparse_softmax_opts, q_position);
+KOPS_STRUCT_ORIGIN(kops_sparse_softmax_opts, nan_if_hidden);
 KOPS_STRUCT_ORIGIN(kops_attention_opts, layout);
 KOPS_STRUCT_ORIGIN(kops_append_kv_opts, page_table);
 // NOLINTEND(bugprone-sizeof-expression)

@@ -8,7 +8,7 @@
 namespace kops {
 
 /// out = softmax(scale * x + bias + key_bias). `out` may be the same view as `x`. A hidden entry
-/// gives zero whatever `x` holds there, and so does a row with nothing but those and -inf.
+/// gives zero whatever `x` holds there. A row with nothing but those and -inf keeps nothing.
 struct SparseSoftmaxProblem {
   /// Larger than any column, and safe to add a row to.
   static constexpr int kNotCausal = 1 << 30;
@@ -23,6 +23,8 @@ struct SparseSoftmaxProblem {
   double scale = 1;
   /// Row i hides the columns j > i + diagonal. At least -kNotCausal.
   int diagonal = kNotCausal;
+  /// What fills a row that keeps nothing: zero, or NaN.
+  float hidden_row = 0;
 
   auto outputs() { return std::array{&out.data}; }
 };

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "core/sparse_softmax_problem.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
@@ -88,6 +90,7 @@ void sparse_softmax(const DLTensor* x_given, const kops_layout* layout_given,
       .layout = &layout_plan(call, layout),
       .scale = read_scale(opts),
       .diagonal = read_diagonal(opts, dense),
+      .hidden_row = opts.nan_if_hidden != 0 ? std::numeric_limits<float>::quiet_NaN() : 0,
   };
   call.note(problem.scale, problem.diagonal);
   const std::array<tune::Output, 1> outputs{{{&out}}};

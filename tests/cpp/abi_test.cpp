@@ -25,7 +25,7 @@ TEST(Header, StructsOnlyGrowAtTheEnd) {
   EXPECT_EQ(offsetof(kops_attention_opts, layout), 200U);
   EXPECT_EQ(offsetof(kops_layout_info, blocks), 48U);
   EXPECT_EQ(offsetof(kops_sparse_matmul_opts, tf32), 12U);
-  EXPECT_EQ(offsetof(kops_sparse_softmax_opts, q_position), 56U);
+  EXPECT_EQ(offsetof(kops_sparse_softmax_opts, nan_if_hidden), 72U);
 }
 
 TEST(Header, HasTheVersionOfTheLibrary) {

@@ -138,9 +138,9 @@ TEST_P(SparseSoftmax, TermsOfOtherTypes) {
          {std::pair{Type::f32, type}, {type, Type::f32}, {Type::f32, Type::f32}}) {
       SparseSoftmaxSpec spec = with_every_term(small());
       spec.type = type;
-      spec.bias->type = bias;
-      spec.key_bias->type = key_bias;
-      spec.mask->type = Type::u8;
+      spec.bias = Operand{{48, 80}, bias};
+      spec.key_bias = Operand{{2, 80}, key_bias};
+      spec.mask = Operand{{48, 80}, Type::u8};
       check(spec);
     }
   }
@@ -169,7 +169,7 @@ TEST_P(SparseSoftmax, CausalFromAnyPosition) {
   }
 }
 
-TEST_P(SparseSoftmax, RowsWithNothingKeptGiveZeros) {
+TEST_P(SparseSoftmax, RowsWithNothingKeptGiveZerosOrNan) {
   SparseSoftmaxSpec spec = with_every_term(small());
   spec.edit = [](const SparseSoftmaxTensors& tensors) {
     tensors.x.slice(2, 3, 1).fill(-kInfinity);
@@ -179,6 +179,8 @@ TEST_P(SparseSoftmax, RowsWithNothingKeptGiveZeros) {
   };
   check_variants(spec);
   check_backward({spec});
+  spec.nan_if_hidden = true;
+  check_variants(spec);
 }
 
 TEST_P(SparseSoftmax, HiddenEntriesMayHoldAnything) {
@@ -233,7 +235,10 @@ TEST_P(SparseSoftmax, InPlace) {
 }
 
 TEST_P(SparseSoftmax, AnyStridesOfEachTensor) {
-  SparseSoftmaxSpec spec = with_every_term(small());
+  SparseSoftmaxSpec spec = small();
+  Operand& bias = spec.bias.emplace(Operand{{2, 48, 80}});
+  Operand& key_bias = spec.key_bias.emplace(Operand{{2, 80}});
+  Operand& mask = spec.mask.emplace(Operand{{2, 1, 48, 80}});
   GradientSpec backward{small()};
   const auto check_layouts = [](const auto& call, Layout& tensor, const auto& layouts) {
     for (const Layout& layout : layouts) {
@@ -242,8 +247,7 @@ TEST_P(SparseSoftmax, AnyStridesOfEachTensor) {
     }
     tensor = {};
   };
-  for (Layout* input :
-       {&spec.x_layout, &spec.bias->layout, &spec.key_bias->layout, &spec.mask->layout}) {
+  for (Layout* input : {&spec.x_layout, &bias.layout, &key_bias.layout, &mask.layout}) {
     check_layouts(spec, *input, kInputLayouts);
   }
   check_layouts(spec, spec.out_layout, kOutputLayouts);

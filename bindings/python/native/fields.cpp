@@ -76,6 +76,7 @@ void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts) {
   field("mask", opts.mask);
   field("causal", opts.causal);
   field("q_position", opts.q_position);
+  field("nan_if_hidden", opts.nan_if_hidden);
 }
 
 void read_fields(FieldReader& field, kops_attention_opts& opts) {

@@ -28,8 +28,8 @@ class Worker {
     strip.for_each_chunk([&](Strip::Chunk chunk) { softmax_.absorb(load_logits(strip, chunk)); });
 
     for (int row = 0; row < kStripRows; ++row) {
-      // A row with nothing kept holds its zeros already.
-      factors_[row] = static_cast<T>(softmax_.sum(row) == 0 ? 1 : 1 / softmax_.sum(row));
+      const auto sum = softmax_.sum(row);
+      factors_[row] = static_cast<T>(sum == 0 ? problem_.hidden_row : 1 / sum);
     }
     strip.for_each_chunk([&](Strip::Chunk chunk) {
       if (!strip.is_one_chunk()) softmax_.weigh(load_logits(strip, chunk));

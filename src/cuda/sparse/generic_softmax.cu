@@ -69,7 +69,7 @@ __device__ void process(const SparseSoftmaxProblem& problem, const Row& row) {
   double long_sum = 0;
   row.for_each([&](Element element) { long_sum += exp(score(element) - top); });
   long_sum = reduce_lanes(long_sum, Sum{});
-  const Value sum = long_sum == 0 ? 1 : static_cast<Value>(long_sum);
+  const Value sum = long_sum == 0 ? 1 + problem.hidden_row : static_cast<Value>(long_sum);
 
   row.for_each(
       [&](Element element) { row.write(exp(score(element) - top) / sum, problem.out, element); });

@@ -59,7 +59,11 @@ class Reference {
       for (const std::int64_t entry : entries) {
         add_logit(entry, logits);
       }
-      const Distribution row = normalize(logits);
+      Distribution row = normalize(logits);
+      if (spec_.nan_if_hidden && row.lse == -kInfinity) {
+        logits.exact.front() = logits.plain.front() = std::nan("");
+        row = normalize(logits);
+      }
       for (std::size_t j = 0; j < entries.size(); ++j) {
         elements[entries[j]] = probability(logits, row, j, spec_.type);
       }
@@ -148,6 +152,7 @@ kops_sparse_softmax_opts make_options(const SparseSoftmaxSpec& spec,
   opts.mask = tensors.mask.tensor();
   opts.causal = spec.causal;
   opts.q_position = to_option(spec.q_position);
+  opts.nan_if_hidden = spec.nan_if_hidden;
   return opts;
 }
 

@@ -19,6 +19,7 @@ struct SparseSoftmaxSpec {
   std::optional<Operand> bias, key_bias, mask;
   bool causal = false;
   std::optional<std::int64_t> q_position;
+  bool nan_if_hidden = false;
   /// Leaves out a batch axis of size 1.
   bool fewest_axes = false;
   Layout x_layout, out_layout;

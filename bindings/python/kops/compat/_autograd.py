@@ -119,7 +119,6 @@ def sparse_softmax(
     *,
     scale: float = 1.0,
     overwrite: bool = False,
-    amend: Callable[[Tensor], None] | None = None,
     **options: Any,
 ) -> Tensor:
     """kops.sparse.softmax, differentiable in `x` alone.
@@ -127,10 +126,9 @@ def sparse_softmax(
     Args:
         overwrite: The result takes the memory of `x`. For autograd `x` remains the input, so a
             gradient that it retains is the input's.
-        amend: Changes the probabilities in place, before the backward pass takes note of them.
         options: The other keywords of kops.sparse.softmax.
     """
-    return _Softmax.apply(x, layout, scale, overwrite, amend, options)
+    return _Softmax.apply(x, layout, scale, overwrite, options)
 
 
 class _Softmax(torch.autograd.Function):
@@ -141,14 +139,11 @@ class _Softmax(torch.autograd.Function):
         layout: Layout,
         scale: float,
         overwrite: bool,
-        amend: Callable[[Tensor], None] | None,
         options: dict[str, Any],
     ) -> Tensor:
         # A detached tensor shares x's version, so autograd notices if x was saved for later.
         out = x.detach() if overwrite else None
         out = kops.sparse.softmax(x, layout, scale=scale, out=out, **options)
-        if amend is not None:
-            amend(out)
         ctx.save_for_backward(out)
         ctx.layout, ctx.scale = layout, scale
         ctx.variables = contextvars.copy_context()
@@ -160,7 +155,7 @@ class _Softmax(torch.autograd.Function):
     def backward(ctx: Any, dout: Tensor) -> Gradients:
         (out,) = ctx.saved_tensors
         dx = kops.sparse.softmax_backward(_materialised(dout), out, ctx.layout, scale=ctx.scale)
-        return dx, None, None, None, None, None
+        return dx, None, None, None, None
 
 
 def attention(

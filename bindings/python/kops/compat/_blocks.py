@@ -31,16 +31,6 @@ class Blocks:
             self._coordinates[device] = self.grid.nonzero().T.contiguous().to(device)
         return self._coordinates[device]
 
-    def poison_masked_rows(self, probabilities: Tensor) -> None:
-        """Writes NaN over the rows in which a softmax kept nothing, where kops leaves zeros."""
-        head, row, _ = self.coordinates(probabilities.device)
-        line = head * self.rows + row
-        sums = probabilities.sum(-1)
-        totals = sums.new_zeros(*sums.shape[:-2], self.heads * self.rows, self.size)
-        totals.index_add_(-2, line, sums)
-        is_masked = (totals == 0).index_select(-2, line)
-        probabilities.masked_fill_(is_masked.unsqueeze(-1), torch.nan)
-
     def has_blocks(self, device: torch.device) -> Tensor:
         """[H, rows * size]: whether each row of the dense matrix has any stored entry."""
         if device not in self._has_blocks:

@@ -106,6 +106,7 @@ def softmax(
     mask: Array | None = None,
     causal: bool = False,
     q_position: int | None = None,
+    nan_if_hidden: bool = False,
     out: Array | None = None,
 ) -> Array:
     """Returns softmax(scale * x + bias + key_bias) over the stored entries of each row.
@@ -119,10 +120,11 @@ def softmax(
         mask: Broadcasts to [Z, H, M, N]; true keeps an entry.
         causal: Hides the columns j > i + q_position of row i.
         q_position: By default N - M, which aligns bottom-right; 0 aligns top-left.
+        nan_if_hidden: A row that keeps nothing gives NaN, as in an unfused softmax, and not zeros.
     """
     framework = framework_of("x", x)
     plan = plan_of(layout)
-    opts = (scale, bias, key_bias, mask, bool(causal), q_position)
+    opts = (scale, bias, key_bias, mask, bool(causal), q_position, bool(nan_if_hidden))
     if out is not None:
         run_into({"out": out}, _native.kops_sparse_softmax, framework, x, plan, out, opts)
         return out
@@ -142,7 +144,7 @@ def softmax_backward(
     framework = framework_of("dout", dout)
     operation = _native.kops_sparse_softmax_backward
     plan = plan_of(layout)
-    opts = (scale, None, None, None, None, None)
+    opts = (scale, None, None, None, None, None, None)
     if dx is not None:
         run_into({"dx": dx}, operation, framework, dout, out, plan, dx, opts)
         return dx

@@ -60,6 +60,6 @@ class Softmax:
             self.blocks.layout,
             scale=scale,
             overwrite=True,
-            amend=self.blocks.poison_masked_rows,
+            nan_if_hidden=True,
             **terms._asdict(),
         )

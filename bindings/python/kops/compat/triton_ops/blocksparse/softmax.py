@@ -55,7 +55,7 @@ class softmax:  # noqa: N801
             scale=scale,
             causal=is_causal,
             q_position=0 if is_causal else None,
-            amend=self.blocks.poison_masked_rows,
+            nan_if_hidden=True,
         )
 
     def _in_blocks(self, rel_logits: Tensor, a: Tensor) -> Tensor:
