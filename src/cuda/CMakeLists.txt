@@ -41,6 +41,10 @@ add_library(kops_cuda OBJECT
   softmax/resident.cu
   sparse/generic_products.cu
   sparse/generic_softmax.cu
+  sparse/sdd_configs.cpp
+  sparse/sdd_plan.cu
+  sparse/sdd_sm80_mma.cu
+  sparse/sdd_transpose.cu
   tile/row_map.cpp)
 set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
@@ -53,7 +57,8 @@ add_library(kops_cuda_sm90 OBJECT
   attention/sm90_backward_kernel_f16.cu
   attention/sm90_kernel_bf16.cu
   attention/sm90_kernel_f16.cu
-  attention/sm90_wgmma.cu)
+  attention/sm90_wgmma.cu
+  sparse/sdd_sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
 
 # ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed.

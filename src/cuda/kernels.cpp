@@ -16,7 +16,7 @@ extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
     kAttentionBackwardGeneric;
 extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
-extern const Kernel<SddProblem> kSddGeneric;
+extern const Kernel<SddProblem> kSddSm90Wgmma, kSddSm80Mma, kSddGeneric;
 extern const Kernel<DsdProblem> kDsdGeneric;
 extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxGeneric;
 extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardGeneric;
@@ -33,7 +33,7 @@ const KernelTables& kernel_tables() {
                                         &kAttentionBackwardSm80Gather, &kAttentionBackwardGeneric};
   static constexpr std::array kMerge{&kMergeRows};
   static constexpr std::array kAppend{&kAppendRows};
-  static constexpr std::array kSdd{&kSddGeneric};
+  static constexpr std::array kSdd{&kSddSm90Wgmma, &kSddSm80Mma, &kSddGeneric};
   static constexpr std::array kDsd{&kDsdGeneric};
   static constexpr std::array kSparseSoftmax{&kSparseSoftmaxGeneric};
   static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardGeneric};
