@@ -41,6 +41,9 @@ add_library(kops_cuda OBJECT
   softmax/resident.cu
   sparse/generic_products.cu
   sparse/generic_softmax.cu
+  sparse/softmax_resident.cu
+  sparse/softmax_resident_backward.cu
+  sparse/softmax_tiling.cu
   sparse/sdd_configs.cpp
   sparse/sdd_plan.cu
   sparse/sdd_sm80_mma.cu

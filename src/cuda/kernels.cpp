@@ -18,8 +18,9 @@ extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
 extern const Kernel<SddProblem> kSddSm90Wgmma, kSddSm80Mma, kSddGeneric;
 extern const Kernel<DsdProblem> kDsdGeneric;
-extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxGeneric;
-extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardGeneric;
+extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxResident, kSparseSoftmaxGeneric;
+extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardResident,
+    kSparseSoftmaxBackwardGeneric;
 
 const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
@@ -35,8 +36,9 @@ const KernelTables& kernel_tables() {
   static constexpr std::array kAppend{&kAppendRows};
   static constexpr std::array kSdd{&kSddSm90Wgmma, &kSddSm80Mma, &kSddGeneric};
   static constexpr std::array kDsd{&kDsdGeneric};
-  static constexpr std::array kSparseSoftmax{&kSparseSoftmaxGeneric};
-  static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardGeneric};
+  static constexpr std::array kSparseSoftmax{&kSparseSoftmaxResident, &kSparseSoftmaxGeneric};
+  static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardResident,
+                                                     &kSparseSoftmaxBackwardGeneric};
   static constexpr KernelTables kTables{kMatmul,
                                         kAdd,
                                         kSoftmax,
