@@ -39,6 +39,8 @@ add_library(kops_cuda OBJECT
   runtime.cpp
   softmax/generic.cu
   softmax/resident.cu
+  sparse/dsd_plan.cu
+  sparse/dsd_sm80_mma.cu
   sparse/generic_products.cu
   sparse/generic_softmax.cu
   sparse/softmax_resident.cu
@@ -61,6 +63,7 @@ add_library(kops_cuda_sm90 OBJECT
   attention/sm90_kernel_bf16.cu
   attention/sm90_kernel_f16.cu
   attention/sm90_wgmma.cu
+  sparse/dsd_sm90_wgmma.cu
   sparse/sdd_sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
 

@@ -17,7 +17,7 @@ extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
 extern const Kernel<MergeProblem> kMergeRows;
 extern const Kernel<AppendProblem> kAppendRows;
 extern const Kernel<SddProblem> kSddSm90Wgmma, kSddSm80Mma, kSddGeneric;
-extern const Kernel<DsdProblem> kDsdGeneric;
+extern const Kernel<DsdProblem> kDsdSm90Wgmma, kDsdSm80Mma, kDsdGeneric;
 extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxResident, kSparseSoftmaxGeneric;
 extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardResident,
     kSparseSoftmaxBackwardGeneric;
@@ -35,7 +35,7 @@ const KernelTables& kernel_tables() {
   static constexpr std::array kMerge{&kMergeRows};
   static constexpr std::array kAppend{&kAppendRows};
   static constexpr std::array kSdd{&kSddSm90Wgmma, &kSddSm80Mma, &kSddGeneric};
-  static constexpr std::array kDsd{&kDsdGeneric};
+  static constexpr std::array kDsd{&kDsdSm90Wgmma, &kDsdSm80Mma, &kDsdGeneric};
   static constexpr std::array kSparseSoftmax{&kSparseSoftmaxResident, &kSparseSoftmaxGeneric};
   static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardResident,
                                                      &kSparseSoftmaxBackwardGeneric};
