@@ -67,6 +67,7 @@ add_executable(kops_tests
   dropout_test.cpp
   environment_test.cpp
   exec_test.cpp
+  gather_schedule_test.cpp
   graph_test.cpp
   harness_test.cpp
   header_in_c.c
