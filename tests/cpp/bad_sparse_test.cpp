@@ -94,7 +94,9 @@ TEST_P(BadSparse, DenseTensorsThatDoNotFitEachOther) {
 TEST_P(BadSparse, BatchesHeadsAndRanks) {
   expect_invalid(multiply(dsd, {3, 6, 16, 16}, {48, 8}, {2, 1, 32, 8}), "kops_sparse_dsd: out",
                  {"3 batch entries", "[3, 6, 16, 16]", "got [2, 1, 32, 8]"});
-  expect_invalid(multiply(dsd, {6, 16, 16}, {2, 48, 8}, {2, 32, 8}), "kops_sparse_dsd: out",
+  expect_invalid(multiply(dsd, {6, 16, 16}, {2, 48, 8}, {2, 32, 8}), "kops_sparse_dsd: b",
+                 {"1 heads", "[6, 16, 16]", "got [2, 48, 8]"});
+  expect_invalid(multiply(dsd, {6, 16, 16}, {48, 8}, {2, 32, 8}), "kops_sparse_dsd: out",
                  {"1 heads", "[6, 16, 16]", "got [2, 32, 8]"});
   expect_invalid(multiply(sdd, {3, 32, 8}, {8, 48}, {12, 16, 16}, two_heads()),
                  "kops_sparse_sdd: a", {"2 heads", "layout [2, 2, 3]", "got [3, 32, 8]"});

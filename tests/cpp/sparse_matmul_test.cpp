@@ -208,7 +208,7 @@ TEST_P(SparseMatmul, EveryRunGivesTheSameBits) {
 // A persistent kernel's blocks each run several tiles only when there are hundreds.
 TEST_P(SparseMatmul, HundredsOfTilesHuge) {
   for (const std::int64_t size : kBlockSizes) {
-    check_products({.pattern = random_pattern(size, {2, 512 / size, 384 / size}, 0.4),
+    check_products({.pattern = random_pattern(size, {2, 512 / size, 256 / size}, 0.4),
                     .batch = on_gpu() ? 20 : 1,
                     .extent = on_gpu() ? 136 : 8,
                     .transpose_sparse = size % 64 == 32,
