@@ -19,7 +19,7 @@ namespace {
 struct Forward {
   Blocks x, out;
   Terms terms;
-  float scale;
+  float scale, hidden_row;
 };
 
 template <std::size_t kCount, class Combine>
@@ -78,12 +78,12 @@ class Partial {
   }
 
   /// The whole row's, ready for probability(). The whole block must call it.
-  [[nodiscard]] __device__ __forceinline__ Partial merged(const Tiling& tiling,
-                                                          const Share& share) const {
+  [[nodiscard]] __device__ __forceinline__ Partial merged(const Tiling& tiling, const Share& share,
+                                                          float hidden_row) const {
     Partial row = *this;
     row.top_ = reduce_rows(top_, Max{}, tiling, share);
     const float sum = reduce_rows(sum_ * row.weight(top_), Sum{}, tiling, share);
-    const float divisor = sum == 0 ? 1 : sum;
+    const float divisor = sum == 0 ? 1 + hidden_row : sum;
     row.normaliser_ = kSingle ? 1 / divisor : -__log2f(divisor);
     return row;
   }
@@ -142,7 +142,9 @@ class ForwardPasses {
     }
   }
 
-  __device__ __forceinline__ void reduce() { row_ = own_.merged(tiling_, share_); }
+  __device__ __forceinline__ void reduce() {
+    row_ = own_.merged(tiling_, share_, problem_.hidden_row);
+  }
 
   __device__ __forceinline__ void write(Round round) const {
     Cursor<T> target(problem_.out, share_, round);
@@ -247,7 +249,7 @@ void run_forward(const SparseSoftmaxProblem& problem, const Config& config,
                  std::byte* /*workspace*/, const Device& device) {
   const Tiling tiling(work_of(problem), config);
   const Forward forward{Blocks(problem.x), Blocks(problem.out), Terms(problem),
-                        static_cast<float>(problem.scale)};
+                        static_cast<float>(problem.scale), problem.hidden_row};
   with_resident_type(problem.x.dtype, [&]<class T>(std::type_identity<T>) {
     if (is_scored(problem)) {
       launch_pieces<normalise_pieces<T, true>>(tiling, device, forward);
