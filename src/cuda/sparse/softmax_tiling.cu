@@ -76,9 +76,8 @@ Tiling::Tiling(const Work& work, const Config& config)
       heads(static_cast<unsigned>(work.heads)),
       spans(static_cast<unsigned>(ceil_div(stored_rows(work) * row_vectors(work),
                                            config.knobs[kThreads] * config.knobs[kSpan]))),
-      // That starts all global lines early, as they tend to come first. But where there are terms,
-      // it would have the whole GPU ask for the same few lines of them at once.
-      matrices_first(!work.terms),
+      // Matrices often share their terms, which then stay in L2. Else storage order is fastest.
+      matrices_first(work.terms),
       depth(static_cast<int>(config.knobs[kDepth])),
       slots(depth * work.slots),
       words(depth * work.words),
