@@ -92,9 +92,10 @@ add_executable(kops_tests
   ${planner_sources})
 set_source_files_properties(header_in_c.c PROPERTIES
   COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
-# The two tests that look inside the library.
-set_source_files_properties(planner_test.cpp schedule_test.cpp ${planner_sources} PROPERTIES
-  INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
+# The tests that look inside the library.
+set_source_files_properties(
+  gather_schedule_test.cpp planner_test.cpp schedule_test.cpp ${planner_sources}
+  PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)
 target_link_libraries(kops_tests PRIVATE kops_test_support GTest::gtest ${CMAKE_DL_LIBS})

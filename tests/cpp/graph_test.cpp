@@ -107,8 +107,8 @@ TEST_P(Graphs, ALayoutFirstUsedUnderCaptureMayBeDestroyedBeforeTheReplay) {
   for (Call& call : one_sparse_call_of_each(device())) {
     const auto replay = capture(call, on_stream(KOPS_TUNE_OFF));
     call.invoke = nullptr;
-    // A plan of the same size would take the memory of one that had been freed.
-    const LayoutHandle other = create_layout(random_pattern(16, {2, 6, 6}, 0.5, 1));
+    // A plan of about the same size would take the memory of one that had been freed.
+    const LayoutHandle other = create_layout(random_pattern(16, {2, 6, 6}, 0.7, 1));
     const DLDevice place{kDLCUDA, 0};
     ASSERT_EQ(kops_layout_prepare(other.get(), &place), KOPS_OK) << kops_last_error();
     expect_replay(call, replay);

@@ -11,9 +11,8 @@
 namespace kops_test {
 
 std::vector<Call> one_sparse_call_of_each(Device device, std::uint64_t seed) {
-  Pattern pattern = random_pattern(16, {2, 6, 6});
-  // No result may start with a zero, which the harness's own test could not nudge.
-  pattern.cells[0] = 1;
+  // The harness's own test nudges the first element of each result, which must not be near zero.
+  const Pattern pattern = random_pattern(16, {2, 6, 6}, 0.7);
   const SparseSoftmaxSpec softmax{.pattern = pattern, .scale = 0.5, .seed = seed};
   const AttentionSpec attention{.queries = packed({90, 0, 40}), .pattern = pattern, .seed = seed};
   std::vector<Call> calls{
