@@ -19,6 +19,9 @@ class CachePolicy {
   }
 
   /// Starts copying 16 bytes to shared memory. Unless `real`, it writes zeros and reads nothing.
+  ///
+  /// `shared` must not be a thread's own offset plus a uniform base. For Hopper, ptxas 13.0 folds
+  /// such a sum into an illegal instruction, which disassembles with `desc[UR1]`.
   __device__ __forceinline__ void copy_async(std::uint32_t shared, const void* global,
                                              bool real) const {
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;"

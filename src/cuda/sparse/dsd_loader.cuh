@@ -84,11 +84,12 @@ class Loader {
     return std::uint64_t{along ? x : k} * array.pitch + std::uint64_t{along ? k : x} * sizeof(T);
   }
 
-  /// The shared address of this thread's first piece.
+  /// The shared address of this thread's first piece. The swizzle comes last, so that the address
+  /// is no sum with a uniform term: see CachePolicy::copy_async().
   template <int kExtent>
   __device__ static std::uint32_t first_target(Seat<T> seat, Operand<T, kExtent>& operand) {
-    const void* target = operand.template find<Runs::along_sum>({seat.line, seat.position}, {});
-    return ptx::anchored(static_cast<int>(ptx::shared_address(target)));
+    const std::uint32_t plain = ptx::shared_address(&operand.lines[seat.line][seat.position]);
+    return ptx::anchored(static_cast<int>(plain ^ (seat.line % 8 * kVectorBytes)));
   }
 
   // Both read the task before their first copy, which the compiler must assume to overwrite it.

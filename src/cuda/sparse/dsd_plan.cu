@@ -104,9 +104,9 @@ std::int64_t count_sets(const DsdProblem& problem, int columns, const Device& de
 /// Claiming tiles costs a launch that resets the counter. Taking turns can leave a block with one
 /// long tile too many from each set.
 bool prefers_claiming(const DsdProblem& problem, int columns, const Device& device) {
-  constexpr double kStepsOfLaunch = 6;
+  constexpr double kWorthwhileSteps = 12;
   const double excess = grouping_on_host(problem).longest - mean_steps(problem);
-  return excess * static_cast<double>(count_sets(problem, columns, device)) > kStepsOfLaunch;
+  return excess * static_cast<double>(count_sets(problem, columns, device)) > kWorthwhileSteps;
 }
 
 /// Unlike a memset, this lets the product start early.
