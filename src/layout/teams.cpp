@@ -8,7 +8,7 @@ namespace kops::layout {
 namespace {
 
 /// How many of the next free lines a team chooses from. It keeps planning linear in the lines, and
-/// still spans the period of any strided pattern in common use.
+/// still finds four lines that repeat at a period of up to 21.
 constexpr std::size_t kCandidates = 64;
 
 /// Neighbours whose products are this much wanted are not worth a search.
