@@ -22,7 +22,7 @@ constexpr double kBlockStartNs = 2900;
 constexpr double kAddNs = 4000, kAddByteNs = 0.11 / 1024;
 constexpr double kTransposeNs = 2000, kTransposeByteNs = 0.5 / 1024;
 /// A request for part of a cache line, as a share of a request for all of it.
-constexpr double kShortRequest = 0.6;
+constexpr double kShortRequest = 0.75;
 
 constexpr std::size_t kWorkspaceLimit = std::size_t{256} << 20;
 constexpr std::array kPartCounts{2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64};

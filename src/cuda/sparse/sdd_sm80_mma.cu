@@ -18,7 +18,6 @@ constexpr std::array kTilings{
     Tiling{.rows = 64, .columns = 64, .stages = 3, .warpgroups = 1, .blocks = 4},
     Tiling{.rows = 128, .columns = 64, .stages = 3, .warpgroups = 1, .blocks = 3},
 };
-constexpr Family kFamily{.tilings = kTilings, .product_ns = 6.6, .chunk_ns = 520, .skips = true};
 
 /// The instructions that it takes to sum a panel's depth.
 constexpr int kSlices = 4;
@@ -147,15 +146,6 @@ const char* reject(const SddProblem& problem, const Device& /*device*/) {
   return reject_shapes(problem);
 }
 
-std::vector<Config> configs(const SddProblem& problem, const Device& device) {
-  return rank_configs(kFamily, problem, device);
-}
-
-std::optional<Config> restore(const SddProblem& problem, std::string_view name,
-                              const Device& device) {
-  return find_config(kFamily, problem, name, device);
-}
-
 KernelLauncher find_launcher(DType dtype, std::size_t index) {
   switch (dtype) {
     case DType::f16: return launcher_of<Products, __half, kTilings.size()>(index);
@@ -164,19 +154,16 @@ KernelLauncher find_launcher(DType dtype, std::size_t index) {
   }
 }
 
-void multiply(const SddProblem& problem, const Config& config, std::byte* workspace,
-              const Device& device) {
-  const auto index = static_cast<std::size_t>(config.knobs[kTilingIndex]);
-  run(find_launcher(problem.a.dtype, index), kTilings[index], problem, config, workspace, device);
-}
+constexpr Family kFamily{.tilings = kTilings,
+                         .find_launcher = find_launcher,
+                         .product_ns = 6.6,
+                         .chunk_ns = 520,
+                         .skips = true};
 
 }  // namespace
 }  // namespace sdd::mma
 
-extern const Kernel<SddProblem> kSddSm80Mma{.name = "sm80_mma",
-                                            .reject = sdd::mma::reject,
-                                            .configs = sdd::mma::configs,
-                                            .launch = sdd::mma::multiply,
-                                            .restore = sdd::mma::restore};
+extern const Kernel<SddProblem> kSddSm80Mma =
+    sdd::make_row<sdd::mma::kFamily>("sm80_mma", sdd::mma::reject);
 
 }  // namespace kops::cuda

@@ -22,7 +22,6 @@ constexpr std::array kTilings{
     Tiling{.rows = 64, .columns = 128, .stages = 4, .warpgroups = 1, .blocks = 2},
     Tiling{.rows = 128, .columns = 128, .stages = 3, .warpgroups = 2, .blocks = 2},
 };
-constexpr Family kFamily{.tilings = kTilings, .product_ns = 2.3, .chunk_ns = 280, .skips = false};
 
 template <class T, std::size_t kIndex>
 struct Products {
@@ -75,33 +74,21 @@ const char* reject(const SddProblem& problem, const Device& device) {
   return reject_shapes(problem);
 }
 
-std::vector<Config> configs(const SddProblem& problem, const Device& device) {
-  return rank_configs(kFamily, problem, device);
-}
-
-std::optional<Config> restore(const SddProblem& problem, std::string_view name,
-                              const Device& device) {
-  return find_config(kFamily, problem, name, device);
-}
-
 KernelLauncher find_launcher(DType dtype, std::size_t index) {
   if (dtype == DType::bf16) return launcher_of<Products, __nv_bfloat16, kTilings.size()>(index);
   return launcher_of<Products, __half, kTilings.size()>(index);
 }
 
-void multiply(const SddProblem& problem, const Config& config, std::byte* workspace,
-              const Device& device) {
-  const auto index = static_cast<std::size_t>(config.knobs[kTilingIndex]);
-  run(find_launcher(problem.a.dtype, index), kTilings[index], problem, config, workspace, device);
-}
+constexpr Family kFamily{.tilings = kTilings,
+                         .find_launcher = find_launcher,
+                         .product_ns = 2.3,
+                         .chunk_ns = 280,
+                         .skips = false};
 
 }  // namespace
 }  // namespace sdd::wgmma
 
-extern const Kernel<SddProblem> kSddSm90Wgmma{.name = "sm90_wgmma",
-                                              .reject = sdd::wgmma::reject,
-                                              .configs = sdd::wgmma::configs,
-                                              .launch = sdd::wgmma::multiply,
-                                              .restore = sdd::wgmma::restore};
+extern const Kernel<SddProblem> kSddSm90Wgmma =
+    sdd::make_row<sdd::wgmma::kFamily>("sm90_wgmma", sdd::wgmma::reject);
 
 }  // namespace kops::cuda
