@@ -110,13 +110,15 @@ const char* reject(const Work& work, double scale,
 }
 
 std::vector<Config> configs(const Work& work, const Device& device) {
-  // Short spans keep memory busiest, but terms make a block slower to start. A small problem needs
-  // short ones to reach every SM.
+  // Short spans keep memory busiest. But a block is slower to start when it reads terms, or a
+  // head's own plan, which is seldom in a cache.
   const int full_depth = kSlotsPerThread / work.slots;
+  int full_span = work.layout.planned_heads > 1 ? full_depth : full_depth / 2;
+  if (work.terms) full_span = kSlotsPerThread;
+  // A small problem needs shorter ones to reach every SM.
   const std::int64_t vectors = work.batch * work.heads * stored_rows(work) * row_vectors(work);
-  const auto span = static_cast<int>(
-      std::clamp<std::int64_t>(vectors / (kResidentThreads * device.info().processors), kMinSpan,
-                               work.terms ? kSlotsPerThread : full_depth / 2));
+  const auto span = static_cast<int>(std::clamp<std::int64_t>(
+      vectors / (kResidentThreads * device.info().processors), kMinSpan, full_span));
   const int depth = std::min(full_depth, 2 * span);
   const int threads = guess_threads(work, depth);
 
