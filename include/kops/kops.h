@@ -242,15 +242,17 @@ typedef struct kops_layout kops_layout;
 
 /** Plans a layout. `grid` is on the CPU, holds only 0 and 1, as bool or any integer type, and is
  * [rows, columns], shared by the heads, or [H, rows, columns]. It is not kept. `block_size` is 16,
- * 32, 64 or 128. On failure `*layout` is untouched. */
+ * 32, 64 or 128. A grid of over 2^20 blocks a side, 2^32 cells or 2^28 ones is UNSUPPORTED. On
+ * failure `*layout` is untouched. */
 KOPS_API kops_status kops_layout_create(const DLTensor* grid, int64_t block_size,
                                         kops_layout** layout);
 
 /** NULL is allowed. No call that was given the layout may still be running on another thread.
- * Enqueued CUDA work is waited for, and a captured graph keeps its own hold on the plan. */
+ * Enqueued CUDA work and captured graphs stay valid; the call may wait for the work. */
 KOPS_API void kops_layout_destroy(kops_layout* layout);
 
-/** Copies the plan to a device now. Otherwise the first call there does, and waits for the copy. */
+/** Copies the plan to a device now. Otherwise the first call there does, and waits for the copy. A
+ * GPU's copy belongs to the CUDA context that made it, which must outlive the layout. */
 KOPS_API kops_status kops_layout_prepare(const kops_layout* layout, const DLDevice* device);
 
 /** Written only up to `struct_size`. */
@@ -263,7 +265,7 @@ typedef struct kops_layout_info {
   int64_t heads;
   int64_t rows;
   int64_t columns;
-  /** The ones in the grid. */
+  /** The ones in the grid. With a shared layout, a sparse tensor holds H times as many blocks. */
   int64_t blocks;
 } kops_layout_info;
 #define KOPS_LAYOUT_INFO_INIT KOPS_STRUCT_INIT(kops_layout_info)
@@ -377,9 +379,9 @@ typedef struct kops_attention_opts {
   /** Dropout's seed; or a one-element int64 tensor that holds it, so that replays can differ. */
   uint64_t seed;
   const DLTensor* seed_tensor;
-  /** Key j is visible only if the layout keeps block (i / block_size, j / block_size). It has just
-   * enough blocks to cover a batched side, so the last may be ragged; packed and paged sequences
-   * must be no longer than it. */
+  /** Key j is visible only if the layout keeps block (i / block_size, j / block_size), whatever
+   * q_position is. It has just enough blocks to cover a batched side, so the last may be ragged;
+   * packed and paged sequences must be no longer than it. */
   const kops_layout* layout;
 } kops_attention_opts;
 #define KOPS_ATTENTION_OPTS_INIT KOPS_STRUCT_INIT(kops_attention_opts)

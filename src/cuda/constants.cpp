@@ -14,7 +14,7 @@ namespace kops::cuda {
 namespace {
 
 /// A graph's share in some constants. The callback that ends it may not call CUDA, so it only joins
-/// a list, which the next upload or capture empties.
+/// a list, which a later upload empties.
 struct Hold {
   Constants constants;
   Hold* next = nullptr;
@@ -31,10 +31,17 @@ void end_hold(void* ended) {
   }
 }
 
-void drop_ended_holds() {
-  Hold* hold = process_local<EndedHolds>().first.exchange(nullptr);
-  while (hold != nullptr) {
-    delete std::exchange(hold, hold->next);
+/// Freeing waits for the GPU, which a capture must not. So `only` may name constants that are known
+/// to have another owner.
+void drop_ended_holds(const Constants* only = nullptr) {
+  Hold* next = process_local<EndedHolds>().first.exchange(nullptr);
+  while (next != nullptr) {
+    Hold* hold = std::exchange(next, next->next);
+    if (only == nullptr || hold->constants == *only) {
+      delete hold;
+    } else {
+      end_hold(hold);
+    }
   }
 }
 
@@ -56,13 +63,14 @@ struct Free {
 
 }  // namespace
 
-Constants upload_constants(int device, std::span<const std::int32_t> words) {
-  drop_ended_holds();
+Constants upload_constants(const Device& device, std::span<const std::int32_t> words) {
+  if (!device.capturing()) drop_ended_holds();
   const RelaxedCapture relaxed;
   void* memory = nullptr;
   check(cudaMalloc(&memory, words.size_bytes()),
         concat("allocating ", words.size_bytes(), " bytes").c_str());
-  Constants constants(static_cast<const std::int32_t*>(memory), Free{device, getpid()});
+  Constants constants(static_cast<const std::int32_t*>(memory),
+                      Free{device.info().index, getpid()});
 
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
@@ -74,7 +82,7 @@ Constants upload_constants(int device, std::span<const std::int32_t> words) {
 }
 
 void retain_for_graph(cudaStream_t stream, const Constants& constants) {
-  drop_ended_holds();
+  drop_ended_holds(&constants);
   tie_to_graph(active_capture(stream).graph, new Hold{constants}, end_hold);
 }
 

@@ -8,7 +8,7 @@
 namespace kops::cuda {
 
 /// To the current GPU, on a stream of its own, so that it disturbs no capture. Waits for the copy.
-Constants upload_constants(int device, std::span<const std::int32_t> words);
+Constants upload_constants(const Device& device, std::span<const std::int32_t> words);
 
 /// For a stream under capture.
 void retain_for_graph(cudaStream_t stream, const Constants& constants);

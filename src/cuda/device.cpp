@@ -131,7 +131,7 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] Constants share(std::span<const std::int32_t> words) const override {
-    return upload_constants(info_.index, words);
+    return upload_constants(*this, words);
   }
 
   void retain(const Constants& constants) const override {

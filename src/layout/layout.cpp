@@ -14,9 +14,20 @@ kops_layout::kops_layout(const std::vector<kops::layout::BitMatrix>& planned,
   place(on_host_, planned_.words().data());
 }
 
+void kops_layout::prepare(const kops::Device& device) const {
+  static_cast<void>(copy_on(device));
+}
+
 const kops::LayoutPlan& kops_layout::on(const kops::Device& device) const {
+  const Copy* copy = copy_on(device);
+  if (copy == nullptr) return on_host_;
+  device.retain(copy->words);
+  return copy->plan;
+}
+
+const kops_layout::Copy* kops_layout::copy_on(const kops::Device& device) const {
   // The CPU takes no lock, which a forked child could find held for ever.
-  if (device.info().compute_capability == 0) return on_host_;
+  if (device.info().compute_capability == 0) return nullptr;
 
   const std::scoped_lock lock(mutex_);
   Copy& copy = copies_[device.info().index];
@@ -24,8 +35,7 @@ const kops::LayoutPlan& kops_layout::on(const kops::Device& device) const {
     copy.words = device.share(planned_.words());
     place(copy.plan, copy.words.get());
   }
-  device.retain(copy.words);
-  return copy.plan;
+  return &copy;
 }
 
 void kops_layout::place(kops::LayoutPlan& plan, const std::int32_t* origin) const {

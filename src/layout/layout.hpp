@@ -19,7 +19,9 @@ struct kops_layout {
   [[nodiscard]] std::int64_t serial() const { return serial_; }
 
   [[nodiscard]] const kops::LayoutPlan& on_host() const { return on_host_; }
-  /// Copies it there if need be.
+  /// Copies the plan to the device, if it is not there yet.
+  void prepare(const kops::Device& device) const;
+  /// For work that is about to run there, or to be captured. Prepares the device.
   [[nodiscard]] const kops::LayoutPlan& on(const kops::Device& device) const;
 
  private:
@@ -28,6 +30,8 @@ struct kops_layout {
     kops::LayoutPlan plan;
   };
 
+  /// Null for the CPU.
+  [[nodiscard]] const Copy* copy_on(const kops::Device& device) const;
   void place(kops::LayoutPlan& plan, const std::int32_t* origin) const;
 
   kops_layout_info info_;

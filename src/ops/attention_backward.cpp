@@ -1,5 +1,6 @@
 #include "core/attention_backward_problem.hpp"
 #include "core/error.hpp"
+#include "core/layout_plan.hpp"
 #include "ops/attention_arguments.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
@@ -64,6 +65,9 @@ void describe(const AttentionBackwardProblem& problem, TuningKey& key) {
       .operand("dk", problem.dk)
       .operand("dv", problem.dv)
       .operand("dbias", problem.dbias);
+  if (const LayoutPlan* plan = problem.forward.layout.plan) {
+    key.size("longest_column", plan->by_column.lines.longest);
+  }
 }
 
 }  // namespace

@@ -56,7 +56,8 @@ Grid read_grid(const DLTensor* given) {
   const bool shared = tensor.rank() == 2;
   const Dims shape{shared ? 1 : tensor.shape[0], tensor.shape[-2], tensor.shape[-1]};
   const std::int64_t side = std::max({shape[1], shape[2], std::int64_t{1}});
-  if (side > kMaxSide || shape[0] > kMaxLines / side || tensor.count() > kMaxCells) {
+  const std::int64_t heads = std::max<std::int64_t>(shape[0], 1);  // one is planned even for none
+  if (side > kMaxSide || heads > kMaxLines / side || heads * shape[1] * shape[2] > kMaxCells) {
     unsupported(
         "grid: expected at most 2^20 blocks a side, 2^24 rows or columns over all heads "
         "and 2^32 cells, got shape ",
@@ -147,7 +148,7 @@ kops_layout* create_layout(const DLTensor* grid_given, std::int64_t block_size) 
 void prepare_layout(const kops_layout& layout, const DLDevice& place) {
   Call call("layout_prepare", {});
   call.share_device("device", place);
-  static_cast<void>(layout.on(call.device()));
+  layout.prepare(call.device());
 }
 
 }  // namespace kops::ops

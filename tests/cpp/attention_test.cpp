@@ -203,6 +203,10 @@ TEST_P(Attention, Softcap) {
   }
 }
 
+TEST_P(Attention, AHugeSoftcapChangesNothing) {
+  check({.queries = batched(1, 70), .softcap = std::numeric_limits<float>::max()});
+}
+
 TEST_P(Attention, BiasAndMaskBroadcast) {
   for (const Type type : {Type::f16, Type::f32, Type::f64}) {
     for (const Shape& shape :

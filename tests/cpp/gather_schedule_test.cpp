@@ -77,7 +77,7 @@ TEST_F(TwoHeads, PiecesGrowUntilTheyFitTheirRoom) {
 TEST_F(TwoHeads, EveryPieceHasAnItemAndRowsOfItsOwn) {
   for (const int piece_steps : {8, 33, 100}) {
     const gather::Schedule schedule(grouping_,
-                                    gather::cut_groups(grouping_, kHeads, piece_steps, 99), false);
+                                    gather::cut_groups(grouping_, kHeads, piece_steps, 99));
     std::set<std::int64_t> rows;
     for (int head = 0; head < kHeads; ++head) {
       for (int rank = 0; rank < grouping_.count; ++rank) {

@@ -116,6 +116,18 @@ TEST_P(Graphs, ALayoutFirstUsedUnderCaptureMayBeDestroyedBeforeTheReplay) {
   }
 }
 
+TEST_P(Graphs, ALayoutMayBePreparedAndDestroyedDuringACapture) {
+  for (const bool blocking : {false, true}) {
+    const std::shared_ptr<void> captured = gpu::make_stream(blocking);
+    const auto use_a_layout = [] {
+      const LayoutHandle layout = create_layout(random_pattern(16, {6, 6}));
+      const DLDevice place{kDLCUDA, 0};
+      EXPECT_EQ(kops_layout_prepare(layout.get(), &place), KOPS_OK) << kops_last_error();
+    };
+    EXPECT_NO_THROW(gpu::capture(captured.get(), use_a_layout));
+  }
+}
+
 TEST_P(Graphs, ALayoutMayBeDestroyedWithWorkEnqueued) {
   for (Call& call : one_sparse_call_of_each(device())) {
     call.reset_outputs();

@@ -266,6 +266,7 @@ TEST_P(BadLayouts, GridsBeyondTheLimits) {
   expect_unsupported(create(uniform({16777217, 0, 0})), about("grid"),
                      {"2^24", "[16777217, 0, 0]"});
   expect_unsupported(create(uniform({65536, 65537}, 0)), about("grid"), {"2^32", "[65536, 65537]"});
+  expect_unsupported(create(uniform({0, 1048576, 1048576})), about("grid"), {"2^32"});
 }
 
 TEST_P(BadLayouts, TheLongestSideAndTooManyBlocksHuge) {

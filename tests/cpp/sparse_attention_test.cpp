@@ -142,6 +142,9 @@ TEST_P(SparseAttention, EmptyLayoutsAndExtents) {
     check_both(irregular({.type = type, .queries = batched(2, 0), .keys = batched(2, 40)}));
     check_both(irregular({.type = type, .queries = batched(2, 40), .keys = batched(2, 0)}));
     check_both(irregular({.type = type, .queries = packed({0, 0}, 5)}));
+    for (const Shape& grid : {Shape{0, 1}, Shape{1, 0}}) {
+      check_both({.type = type, .queries = packed({0, 0}, 5), .pattern = empty_pattern(16, grid)});
+    }
   }
 }
 
@@ -325,6 +328,17 @@ TEST_P(SparseAttention, GroupedHeads) {
     spec.pattern = random_pattern(16, {6, 6});
     check_both(spec);
   }
+}
+
+TEST_P(SparseAttention, ShortSequencesTakeNoWorkspaceForTheRestOfTheLayout) {
+  const auto workspace = [](std::int64_t blocks) {
+    const Pattern pattern =
+        random_pattern(16, {2, blocks, blocks}, 4.0 / static_cast<double>(blocks));
+    const AttentionSpec spec{
+        .queries = packed(ragged_lengths(20, 30)), .kv_heads = 1, .pattern = pattern};
+    return prepare(device(), BackwardSpec{spec}).dry_run(KOPS_EXEC_INIT).workspace_size;
+  };
+  EXPECT_LE(workspace(256), 2 * workspace(8));
 }
 
 TEST_P(SparseAttention, ViewsThatModelsUse) {

@@ -14,6 +14,11 @@ inline const char* reject_rows(std::initializer_list<const Strided<4>*> tensors)
   return "every row must be contiguous and aligned to 16 bytes";
 }
 
+/// For a scale or softcap: whether multiplying and dividing by it is safe in f32.
+inline bool is_moderate(double factor) {
+  return factor >= 0x1p-30 && factor <= 0x1p30;
+}
+
 inline const char* reject_for_tensor_cores(const AttentionProblem& problem) {
   if (!is_half(problem.q.dtype)) return "it takes f16 and bf16";
   for (const std::int64_t size : {problem.head_size, problem.value_size}) {
@@ -21,6 +26,9 @@ inline const char* reject_for_tensor_cores(const AttentionProblem& problem) {
   }
   if (std::min({problem.batch, problem.heads, problem.queries.rows, problem.keys.rows}) == 0) {
     return "there are no queries or no keys";
+  }
+  if (problem.softcap != 0 && !is_moderate(problem.softcap)) {
+    return "it takes softcaps from 2^-30 to 2^30";
   }
   if (const char* reason = reject_large_indices(problem)) return reason;
   if (!is_aligned(problem.lse.data, sizeof(float))) return "lse is not aligned to its type";
@@ -40,11 +48,6 @@ inline const char* reject_pages(const AttentionProblem& problem) {
 /// For a kernel that walks every key in the window.
 inline const char* reject_layout(const AttentionProblem& problem) {
   return problem.layout ? "it takes no layout" : nullptr;
-}
-
-/// For a scale or softcap: whether multiplying and dividing by it is safe in f32.
-inline bool is_moderate(double factor) {
-  return factor >= 0x1p-30 && factor <= 0x1p30;
 }
 
 }  // namespace kops::cuda

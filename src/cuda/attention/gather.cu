@@ -38,7 +38,7 @@ const char* reject_forward(const AttentionProblem& problem, const Device& device
   const BlockLines& lines = problem.layout.plan->by_row.lines;
   const std::int64_t strips =
       std::int64_t{std::max(lines.count, lines.width)} * lines.block_size / kStripRows;
-  if (strips == 0) return "the layout has no rows or no columns";
+  if (std::min(lines.count, lines.width) == 0) return "the layout has no rows or no columns";
   if (problem.batch * problem.heads > kMaxRows / strips) return "it takes fewer than 2^28 strips";
   return reject_far_rows({&problem.q, &problem.k, &problem.v, &problem.out});
 }

@@ -135,11 +135,15 @@ class BackwardPass {
   __device__ __forceinline__ void write(int which, const Accumulator<kSummed>& sums, double factor,
                                         const Strided<4>& gradient, int head) const {
     if (item_.real_rows() <= 0) return;
-    if (args_.schedule.is_partial(item_.place.item)) {
-      float* target =
-          args_.partials.values[which] +
-          args_.schedule.partial_row(item_.place.matrix, item_.place.item, warp_) * kChannels;
-      return write_partial_strip<kChannels>(target + first_channel(), sums);
+    const Partials& partials = args_.partials;
+    const bool is_piece = args_.schedule.is_partial(item_.place.item);
+    if (is_piece || partials.has_whole_groups()) {
+      const std::int64_t row =
+          is_piece
+              ? args_.schedule.partial_row(item_.place.matrix, item_.place.item, warp_)
+              : partials.whole_row(item_.sequence, item_.head, item_.own().start + item_.first_row);
+      return write_partial_strip<kChannels>(
+          partials.values[which] + row * kChannels + first_channel(), item_.real_rows(), sums);
     }
     const std::int64_t channels = which == 0 ? forward_.head_size : forward_.value_size;
     Rows target(gradient, item_.sequence, item_.own(), head, channels - first_channel());

@@ -111,7 +111,8 @@ class ForwardPass {
     if (args_.schedule.is_partial(item_.place.item)) {
       const std::int64_t row =
           args_.schedule.partial_row(item_.place.matrix, item_.place.item, warp_);
-      write_partial_strip<kChannels>(args_.partials.values[0] + row * kChannels, output_);
+      write_partial_strip<kChannels>(args_.partials.values[0] + row * kChannels, kStripRows,
+                                     output_);
       if (lane_column() != 0) return;
       args_.partials.sums[row + row_in_warp(0)] = parts[0];
       args_.partials.sums[row + row_in_warp(1)] = parts[1];

@@ -100,7 +100,7 @@ Partials PassLauncher::partials(std::byte* workspace) const {
   auto* values = reinterpret_cast<float*>(workspace);
   float* after = values + partial_rows() * tiling().channels;
   if (tiling().pass == Pass::forward) return {{values}, reinterpret_cast<PartialSum*>(after)};
-  return {{values, after}};
+  return {{values, after}, nullptr, whole_index(), piece_rows()};
 }
 
 /// As many as keep what they gather within two thirds of L2, spread evenly over the batch.

@@ -46,13 +46,15 @@ class PassLauncher {
     return problem_.batch * problem_.heads / block_heads();
   }
 
-  [[nodiscard]] Schedule schedule() const {
-    return {grouping(plan()), cutting_, owns_keys() && block_heads() < sharing()};
+  [[nodiscard]] Schedule schedule() const { return {grouping(plan()), cutting_}; }
+
+  [[nodiscard]] RowIndex whole_index() const {
+    if (!owns_keys() || block_heads() == sharing()) return {};
+    return {problem_.keys, problem_.batch, problem_.heads};
   }
 
-  [[nodiscard]] std::size_t partial_rows() const {
-    return schedule().partial_row(matrices(), 0, 0);
-  }
+  [[nodiscard]] std::int64_t piece_rows() const { return schedule().partial_row(matrices(), 0, 0); }
+  [[nodiscard]] std::size_t partial_rows() const { return piece_rows() + whole_index().count; }
   [[nodiscard]] Partials partials(std::byte* workspace) const;
   [[nodiscard]] int cohort(const Device& device) const;
 

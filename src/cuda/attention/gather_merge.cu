@@ -22,28 +22,32 @@ struct Merging {
   /// dk and dv take one row of the grid each.
   std::array<Target, 2> targets;
   Sequences side;
-  /// Of the targets, and how many runs of the pass add up to each.
+  /// Of the targets, and how many matrices of the pass add up to each.
   int heads, sources;
   /// Blocks for each head. When every group is partial they count strips, else members.
   int strips;
   int pitch;
 };
 
-/// Calls function(row) with the first row of each partial result for one strip.
+/// Calls function(part) with each partial row for row `index` of a sequence that starts at `start`.
 template <class Function>
-__device__ void for_each_part(const Arguments& args, const Merging& merging, int matrix, int strip,
-                              const Function& function) {
+__device__ void for_each_part(const Arguments& args, const Merging& merging, int matrix, int start,
+                              int index, const Function& function) {
   const Schedule& schedule = args.schedule;
   const StripGroups& grouping = schedule.grouping;
-  for (int run = matrix * merging.sources; run < (matrix + 1) * merging.sources; ++run) {
-    const int head = run % args.matrices * args.block_heads;
-    const int place = grouping.place(head, strip);
-    const int rank = place / grouping.height;
+  for (int source = matrix * merging.sources; source < (matrix + 1) * merging.sources; ++source) {
+    const int head = source % args.matrices * args.block_heads;
+    const int place = grouping.place(head, index / kStripRows);
+    const int rank = place / kBlockWarps;
+    const int first_item = schedule.first_item(rank);
+    if (!schedule.is_partial(first_item)) {
+      function(args.partials.whole_row(source / args.matrices, head, start + index));
+      continue;
+    }
     const int pieces = schedule.pieces(rank, grouping.group(head, rank).step_count);
 #pragma unroll 4
-    for (int piece = 0; piece < pieces; ++piece) {
-      function(
-          schedule.partial_row(run, schedule.first_item(rank) + piece, place % grouping.height));
+    for (int item = first_item; item < first_item + pieces; ++item) {
+      function(schedule.partial_row(source, item, place % kBlockWarps) + index % kStripRows);
     }
   }
 }
@@ -61,13 +65,12 @@ __global__ void __launch_bounds__(kRowThreads* kStripRows)
                 .members[strip % grouping.height];
   }
   ptx::follow_previous_kernel();
-  const auto [start, length] = merging.side[sequence];
+  const RowRange sequence_rows = merging.side[sequence];
   const int index = strip * kStripRows + static_cast<int>(threadIdx.y);
-  if (strip == kNoStrip || index >= length) return;
-  const auto row = static_cast<int>(start + index);
+  if (strip == kNoStrip || index >= sequence_rows.length) return;
+  const auto row = static_cast<int>(sequence_rows.start + index);
   const auto parts = [&](const auto& function) {
-    for_each_part(args, merging, matrix, strip,
-                  [&](std::int64_t first) { function(first + threadIdx.y); });
+    for_each_part(args, merging, matrix, static_cast<int>(sequence_rows.start), index, function);
   };
 
   const Target& target = merging.targets[blockIdx.y];
@@ -119,7 +122,7 @@ std::array<Target, 2> targets_of(Pass pass, const AttentionBackwardProblem& prob
 
 void merge_partials(const Tiling& tiling, const Arguments& args, const Device& device) {
   const Schedule& schedule = args.schedule;
-  if (schedule.partial_items == 0) return;
+  if (schedule.partial_items == 0 && !args.partials.has_whole_groups()) return;
   const AttentionProblem& forward = args.problem.forward;
   const bool owns_keys = tiling.pass == Pass::key_gradients;
   const auto heads = static_cast<int>(owns_keys ? forward.kv_heads : forward.heads);

@@ -66,12 +66,23 @@ __device__ __forceinline__ std::int64_t value_size(const AttentionProblem& probl
   return kTiling.general ? problem.value_size : problem.head_size;
 }
 
-/// Rows of f32 sums, numbered by Schedule::partial_row().
+/// Rows of f32 sums, numbered by Schedule::partial_row(); those of whole groups follow the pieces'.
 struct Partials {
   /// [row, padded channel]: out, dq or dk; then dv.
   std::array<float*, 2> values{};
   /// [row], in the forward pass.
   PartialSum* sums = nullptr;
+  /// Where query heads that share keys are summed afterwards, a whole group is partial too. Its
+  /// rows are numbered as the keys are, so that a short sequence takes no room for the whole
+  /// layout.
+  RowIndex whole_index;
+  std::int64_t first_whole = 0;
+
+  [[nodiscard]] KOPS_HOST_DEVICE bool has_whole_groups() const { return whole_index.count > 0; }
+
+  [[nodiscard]] __device__ std::int64_t whole_row(int sequence, int head, int row) const {
+    return first_whole + whole_index(sequence, head, row);
+  }
 };
 
 struct Arguments {

@@ -123,13 +123,14 @@ __device__ __forceinline__ void write_strip(const Rows& target, int first_row,
       });
 }
 
-/// Writes a warp's sums as they are, to rows `kPitch` floats apart.
+/// Writes the first `rows` of a warp's sums as they are, to rows `kPitch` floats apart.
 template <int kPitch, int kColumns>
-__device__ __forceinline__ void write_partial_strip(float* target,
+__device__ __forceinline__ void write_partial_strip(float* target, int rows,
                                                     const Accumulator<kColumns>& sums) {
   target += row_in_warp(0) * kPitch + lane_column();
 #pragma unroll
   for (int i = 0; i < kColumns / 4; ++i) {
+    if (row_in_warp(i % 2) >= rows) continue;
     *reinterpret_cast<float2*>(target + 8 * (i % 2) * kPitch + 8 * (i / 2)) = {
         sums.values[2 * i], sums.values[2 * i + 1]};
   }

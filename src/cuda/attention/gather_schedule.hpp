@@ -30,12 +30,12 @@ struct Schedule {
   int items = 0, partial_items = 0;
 
   Schedule() = default;
-  Schedule(const StripGroups& grouping, Cutting cutting, bool all_partial)
+  Schedule(const StripGroups& grouping, Cutting cutting)
       : grouping(grouping),
         cutting(cutting),
         piece_slots(cutting.long_groups > 0 ? ceil_div(grouping.longest, cutting.piece_steps) : 1),
         items(first_item(grouping.count)),
-        partial_items(all_partial ? items : first_item(cutting.long_groups)) {}
+        partial_items(first_item(cutting.long_groups)) {}
 
   [[nodiscard]] KOPS_HOST_DEVICE int first_item(int rank) const {
     return rank + clamp_to(rank, 0, cutting.long_groups) * (piece_slots.value() - 1);

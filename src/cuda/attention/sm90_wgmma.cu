@@ -30,9 +30,6 @@ const char* reject(const AttentionProblem& problem, const Device& device) {
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (problem.page_table) return "it takes no paged keys";
   if (!is_moderate(problem.scale)) return "it takes scales from 2^-30 to 2^30";
-  if (problem.softcap != 0 && !is_moderate(problem.softcap)) {
-    return "it takes softcaps from 2^-30 to 2^30";
-  }
   const MappedInputs inputs(problem);
   return reject_row_maps({inputs.q, inputs.k, inputs.v});
 }

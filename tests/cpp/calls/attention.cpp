@@ -171,6 +171,8 @@ void require_tensor_cores(const AttentionSpec& spec, const std::vector<Array>& r
     return array.origin() % size_of(array.type()) == 0;
   };
   if (spec.fast) call.fast_kernel = spec.pattern ? "sm90_gather" : "sm90_wgmma";
+  if (spec.softcap > 0x1p30) return;
+  if (spec.pattern && spec.pattern->rows() * spec.pattern->columns() == 0) return;
   if (spec.queries.count == 0) return;  // there is nothing to multiply
   if (!std::ranges::all_of(rows, suits_tensor_cores)) return;
   if (!std::ranges::all_of(call.inputs, aligned)) return;

@@ -23,8 +23,8 @@ void copy(std::byte* to, const std::byte* from, std::size_t size);
 /// Throws when the stream's work faults, or outlasts KOPS_TEST_HANG_SECONDS (default 120).
 void wait(void* stream = nullptr);
 
-/// A stream that does not synchronise with the legacy stream.
-std::shared_ptr<void> make_stream();
+/// Only a `blocking` stream synchronises with the legacy stream.
+std::shared_ptr<void> make_stream(bool blocking = false);
 
 /// Records what `enqueue` puts on `stream`, in the strictest capture mode. The result replays it.
 std::function<void()> capture(void* stream, const std::function<void()>& enqueue);

@@ -32,7 +32,7 @@ void wait(void* /*stream*/) {
   throw std::runtime_error(absence());
 }
 
-std::shared_ptr<void> make_stream() {
+std::shared_ptr<void> make_stream(bool /*blocking*/) {
   throw std::runtime_error(absence());
 }
 

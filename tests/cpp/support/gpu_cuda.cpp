@@ -86,9 +86,10 @@ void wait(void* stream) {
   require(status, "the GPU faulted");
 }
 
-std::shared_ptr<void> make_stream() {
+std::shared_ptr<void> make_stream(bool blocking) {
   cudaStream_t stream = nullptr;
-  require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  require(cudaStreamCreateWithFlags(&stream, blocking ? cudaStreamDefault : cudaStreamNonBlocking),
+          "create a stream");
   return {stream, cudaStreamDestroy};
 }
 
