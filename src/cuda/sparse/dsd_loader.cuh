@@ -13,7 +13,7 @@ struct Seat {
   unsigned line, position;
 
   /// Lines are contiguous in global memory for `run` elements. Neighbouring threads follow them
-  /// there, since each eight make one request to L2 for every 128 bytes that they touch.
+  /// there, so that a warp reads a small block in one piece.
   __device__ Seat(unsigned thread, unsigned run) {
     const unsigned threads = run / Vector<T>::kSize;
     line = thread / threads % kStripRows;
