@@ -51,6 +51,9 @@ class ForwardPass {
   using Product = Products<kTiling.engine>;
   using Weights = Fragments<T, kTileRows>;
 
+  /// Of the softmax. Only a steady one can take weights without looking for maxima.
+  enum State : int { kFresh, kSteady, kUnsteady };
+
   template <class Tile>
   __device__ __forceinline__ void start_gathering(const LaneChunks& chunks, Tile& tile,
                                                   const Rows& rows, const Strided<4>& tensor,
@@ -79,13 +82,29 @@ class ForwardPass {
       terms.add_terms(scores, item_.tile(args_, visit));
     }
     item_.hide_by_position(args_, scores, visit);
-    if ((steady_ || visit.slots == 0) && try_weighing(weights, scores, visit)) return;
+    if (state_ == kFresh && visit.slots != 0) {
+      start_softmax(scores, visit);
+      state_ = !drops && softmax_.is_steady(args_.scale) ? kSteady : kUnsteady;
+    }
+    if ((state_ == kSteady || visit.slots == 0) && try_weighing(weights, scores, visit)) return;
 
     visit.hide_lacking(scores);
     softmax_.absorb(scores, {-0.0F, -0.0F}, args_.scale).apply(output_);
-    steady_ = !drops && softmax_.is_steady(args_.scale);
+    if (!drops) state_ = softmax_.is_steady(args_.scale) ? kSteady : kUnsteady;
     if (drops) terms.drop(scores, item_.tile(args_, visit), 1);
     weights.round_from(scores);
+  }
+
+  __device__ __forceinline__ void start_softmax(const Scores& scores, Visit visit) {
+    float tops[2] = {-kInfinity<float>, -kInfinity<float>};
+    const auto search_slot = [&](int slot) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        tops[i / 2 % 2] = fmaxf(tops[i / 2 % 2], scores.values[8 * slot + i]);
+      }
+    };
+    visit.for_each_slot(search_slot, [](int) {});
+    softmax_.start_from(tops);
   }
 
   __device__ __forceinline__ bool try_weighing(Weights& weights, const Scores& scores,
@@ -119,14 +138,16 @@ class ForwardPass {
       return;
     }
 
-    float factors[2];
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int row = item_.queries.start + item_.first_row + row_in_warp(half);
-      const bool writes_lse = lane_column() == 0 && row_in_warp(half) < item_.real_rows();
-      factors[half] =
-          finish_row(problem_, item_.sequence, item_.head, row, parts[half], writes_lse);
-    }
+    // The first two lanes of a quad finish one of its rows each.
+    const int half = lane_index() % 2;
+    const int row = item_.queries.start + item_.first_row + row_in_warp(half);
+    const bool writes_lse =
+        lane_index() % kQuadLanes == half && row_in_warp(half) < item_.real_rows();
+    const PartialSum part{half == 0 ? parts[0].reference : parts[1].reference,
+                          half == 0 ? parts[0].sum : parts[1].sum};
+    const float factor = finish_row(problem_, item_.sequence, item_.head, row, part, writes_lse);
+    const float factors[2] = {__shfl_sync(kAllLanes, factor, 0, kQuadLanes),
+                              __shfl_sync(kAllLanes, factor, 1, kQuadLanes)};
     const Rows out(problem_.out, item_.sequence, item_.queries, item_.head, problem_.value_size);
     write_strip(out, item_.first_row, output_, factors, shared_.q, warp_);
   }
@@ -137,7 +158,7 @@ class ForwardPass {
   const Item<kTiling>& item_;
   int warp_;
   OnlineSoftmax softmax_;
-  bool steady_ = false;
+  State state_ = kFresh;
   Accumulator<kChannels> output_;
 };
 

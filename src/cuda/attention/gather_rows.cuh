@@ -40,14 +40,21 @@ struct Rows {
                                   std::int64_t channels)
       : pitch(static_cast<int>(tensor.stride[1]) * 2) {
     const auto channel = static_cast<int>(anchored_lane() % kRowLanes * 8);
-    origin = reinterpret_cast<std::byte*>(tensor.typed_at<std::uint16_t>(entry, side.start, head) +
-                                          channel);
+    // Unsigned indices take fewer instructions to multiply.
+    origin = reinterpret_cast<std::byte*>(
+        tensor.typed_at<std::uint16_t>(static_cast<unsigned>(entry),
+                                       static_cast<unsigned>(side.start),
+                                       static_cast<unsigned>(head)) +
+        channel);
     this->channels = static_cast<int>(channels) - channel;
     length = this->channels > 0 ? side.length : 0;
   }
 
   [[nodiscard]] __device__ std::byte* operator[](int row) const {
-    return origin + std::int64_t{row} * pitch;
+    // Spelled out, or the compiler widens the pitch once and then multiplies in 64 bits.
+    std::int64_t offset = 0;
+    asm("mul.wide.s32 %0, %1, %2;" : "=l"(offset) : "r"(row), "r"(pitch));
+    return origin + offset;
   }
 
   [[nodiscard]] __device__ bool has(int row, int slab) const {

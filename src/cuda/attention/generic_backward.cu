@@ -11,6 +11,7 @@
 #include "cuda/attention/backward_extras.hpp"
 #include "cuda/attention/backward_rows.hpp"
 #include "cuda/attention/generic_head.cuh"
+#include "cuda/digits.hpp"
 #include "cuda/reduce.cuh"
 
 namespace kops::cuda {
@@ -216,12 +217,6 @@ class BiasTile {
 
  private:
   static constexpr int kSequence = 0, kHead = 1, kQuery = 2, kKey = 3;
-
-  __device__ static std::int64_t take_digit(std::int64_t& number, std::int64_t base) {
-    const std::int64_t digit = number % base;
-    number /= base;
-    return digit;
-  }
 
   [[nodiscard]] __device__ std::int64_t extent(int axis) const {
     return problem_.dbias_extents[axis];

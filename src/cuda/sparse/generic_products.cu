@@ -9,6 +9,7 @@
 
 #include "core/kernel.hpp"
 #include "core/sparse_matmul_problem.hpp"
+#include "cuda/digits.hpp"
 #include "cuda/sparse/generic_tile.cuh"
 #include "cuda/sparse/line_search.cuh"
 
@@ -18,13 +19,6 @@ namespace {
 using namespace generic_sparse;
 
 constexpr int kMaxWarps = 4;
-
-/// Splits the lowest digit off a number.
-__device__ std::int64_t take_digit(std::int64_t& number, std::int64_t base) {
-  const std::int64_t digit = number % base;
-  number /= base;
-  return digit;
-}
 
 /// A strip is 16 columns of a block, and strips are counted through all planned heads. Lines are
 /// cut into tiles of four, and a block computes those that start in its *span* of four strips. So

@@ -109,6 +109,12 @@ class OnlineSoftmax {
   // A caller that keeps its scores can save their maxima. While the references are steady, it takes
   // weight() of each score, and turns to absorb() only if try_adding() finds their sums too large.
 
+  /// Before anything is added. The whole warp must call it, with each thread's largest scores.
+  __device__ __forceinline__ void start_from(const float (&tops)[2]) {
+    reference_[0] = reduce_lanes(tops[0], Max{}, kQuadLanes);
+    reference_[1] = reduce_lanes(tops[1], Max{}, kQuadLanes);
+  }
+
   /// The whole warp must call it.
   [[nodiscard]] __device__ __forceinline__ bool is_steady(const SoftmaxScale& scale) const {
     return !__any_sync(kAllLanes, is_extreme(0, scale) || is_extreme(1, scale));
