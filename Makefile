@@ -54,8 +54,8 @@ $(call build_wheel,$(BUILD_ROOT)/wheel,$(1))
 KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/wheel $(PYTEST) tests/install
 endef
 
-.PHONY: library all run test test-cpp test-python check check-python check-bench check-install \
-  lint lint-python lint-cpp format install wheel pack release-check clean
+.PHONY: library all run test test-cpp test-python check check-cpp check-python check-bench \
+  check-install lint lint-python lint-cpp format install wheel pack release-check clean
 MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -76,12 +76,15 @@ run: $(NEED_CMAKE)
 test: test-cpp test-python
 
 test-cpp: all
-	$(BUILD)/bin/kops_tests --gtest_brief=1
+	$(BUILD)/bin/kops_tests --gtest_brief=1 '--gtest_filter=-*Huge*'
 
 test-python: all $(call tools,test)
 	$(PYTEST) tests/python -m "not check"
 
-check: check-python check-bench check-install
+check: check-cpp check-python check-bench check-install
+
+check-cpp: all
+	$(BUILD)/bin/kops_tests --gtest_brief=1 '--gtest_filter=*Huge*'
 
 check-python: all $(call tools,check) $(ACTIVATIONS)
 	KOPS_GPT2_ACTIVATIONS=$(ACTIVATIONS) $(PYTEST) tests/python -m check
