@@ -16,6 +16,7 @@ target_sources(kops PRIVATE
   merge/rows.cpp
   online_softmax.cpp
   simd/select.cpp
+  softmax/backward.cpp
   softmax/online.cpp
   sparse/dsd.cpp
   sparse/sdd.cpp

@@ -18,6 +18,7 @@ namespace {
 constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
 constexpr std::array kAddKernels{&kTiledAdd};
 constexpr std::array kSoftmaxKernels{&kOnlineSoftmax};
+constexpr std::array kSoftmaxBackwardKernels{&kTiledSoftmaxBackward};
 constexpr std::array kAttentionKernels{&kFlashAttention};
 constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
 constexpr std::array kMergeKernels{&kMergeRows};
@@ -37,7 +38,7 @@ constexpr KernelTables kTables{kMatmulKernels,
                                kDsdKernels,
                                kSparseSoftmaxKernels,
                                kSparseSoftmaxBackwardKernels,
-                               {}};
+                               kSoftmaxBackwardKernels};
 
 constexpr std::int64_t kCompareChunk = 512;
 

@@ -9,6 +9,7 @@ extern const Kernel<MatmulProblem> kFewRowsMatmul;
 extern const Kernel<MatmulProblem> kBlockedMatmul;
 extern const Kernel<AddProblem> kTiledAdd;
 extern const Kernel<SoftmaxProblem> kOnlineSoftmax;
+extern const Kernel<SoftmaxBackwardProblem> kTiledSoftmaxBackward;
 extern const Kernel<AttentionProblem> kFlashAttention;
 extern const Kernel<AttentionBackwardProblem> kFlashAttentionBackward;
 extern const Kernel<MergeProblem> kMergeRows;

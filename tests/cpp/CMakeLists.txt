@@ -23,6 +23,7 @@ add_library(kops_test_support STATIC
   calls/samples.cpp
   calls/sequences.cpp
   calls/softmax.cpp
+  calls/softmax_gradient.cpp
   calls/sparse_matmul.cpp
   calls/sparse_softmax.cpp
   calls/tokens.cpp
@@ -77,6 +78,7 @@ add_executable(kops_tests
   merge_test.cpp
   planner_test.cpp
   schedule_test.cpp
+  softmax_backward_test.cpp
   softmax_test.cpp
   sparse_attention_test.cpp
   sparse_matmul_test.cpp

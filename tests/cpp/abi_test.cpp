@@ -112,6 +112,13 @@ TEST_P(StructSizes, OfSparseSoftmaxOptions) {
   });
 }
 
+TEST_P(StructSizes, OfSoftmaxBackwardOptions) {
+  using Options = kops_softmax_opts;
+  check_sizes<Options>("kops_softmax_backward: opts.struct_size", [&](const Options* opts) {
+    return kops_softmax_backward(square(), square(), square(), opts, nullptr);
+  });
+}
+
 TEST_P(StructSizes, OfSparseSoftmaxBackwardOptions) {
   using Options = kops_sparse_softmax_opts;
   check_sizes<Options>("kops_sparse_softmax_backward: opts.struct_size", [&](const Options* opts) {

@@ -60,6 +60,23 @@ TEST_P(BadArguments, SoftmaxOptions) {
   expect_invalid(softmax_with({.mask = tensor({6})}), "kops_softmax: mask", {"bool", "f32"});
 }
 
+TEST_P(BadArguments, SoftmaxBackward) {
+  DLTensor* rows = tensor({4, 6});
+  const auto backward = [&](DLTensor* dout, DLTensor* dx, kops_softmax_opts opts = {}) {
+    opts.struct_size = sizeof(opts);
+    return kops_softmax_backward(dout, rows, dx, &opts, nullptr);
+  };
+  expect_invalid(backward(nullptr, rows), "kops_softmax_backward: dout", {"NULL"});
+  expect_invalid(backward(tensor({4, 7}), rows), "kops_softmax_backward: dout",
+                 {"[4, 6]", "[4, 7]"});
+  expect_invalid(backward(rows, tensor({4, 6}, bf16)), "kops_softmax_backward: dx",
+                 {"f32", "bf16"});
+  expect_invalid(backward(rows, rows, {.axis = {2, 1}}), "kops_softmax_backward: axis",
+                 {"-2 to 1", "got 2"});
+  expect_invalid(backward(rows, rows, {.mask = tensor({5}, boolean)}),
+                 "kops_softmax_backward: mask", {"[4, 6]", "[5]"});
+}
+
 TEST_P(BadArguments, MatmulShapes) {
   expect_invalid(multiply({32, 64}, {48, 16}, {32, 16}), "kops_matmul: b",
                  {"[32, 64]", "[48, 16]"});

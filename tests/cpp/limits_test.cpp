@@ -27,8 +27,10 @@ TEST_P(Limits, AddWithOffsetsPast32BitsHuge) {
 TEST_P(Limits, SoftmaxWithOffsetsPast32BitsHuge) {
   const Layout far{.far_axis = -2};
   for (const int axis : {0, 1}) {
-    check(SoftmaxSpec{
-        .type = Type::f16, .shape = {3, 200}, .axis = axis, .x_layout = far, .out_layout = far});
+    const SoftmaxSpec spec{
+        .type = Type::f16, .shape = {3, 200}, .axis = axis, .x_layout = far, .out_layout = far};
+    check(spec);
+    check(SoftmaxBackwardSpec{.forward = spec, .dx_layout = far});
   }
   const Operand operand{.shape = {3, 200}, .layout = far};
   check(SoftmaxSpec{.type = Type::f16, .shape = {3, 200}, .bias = operand, .mask = operand});
@@ -143,6 +145,7 @@ TEST_P(Limits, AddAndSoftmaxBeyondTheGridHuge) {
   for (const int batch : kLargeBatches) {
     check(AddSpec{.type = Type::f16, .x = {batch, 8}, .y = Shape{batch, 1}});
     check(SoftmaxSpec{.type = Type::f16, .shape = {batch, 8}});
+    check(SoftmaxBackwardSpec{{.type = Type::f16, .shape = {batch, 8}}});
   }
 }
 

@@ -66,9 +66,9 @@ class LibraryFile {
 TEST(Loading, ExportsOnlyTheApi) {
   const std::vector<std::string> exports = LibraryFile().exports();
   for (const char* name :
-       {"kops_matmul", "kops_layout_create", "kops_layout_destroy", "kops_layout_prepare",
-        "kops_layout_describe", "kops_sparse_sdd", "kops_sparse_dsd", "kops_sparse_dds",
-        "kops_sparse_softmax", "kops_sparse_softmax_backward"}) {
+       {"kops_matmul", "kops_softmax_backward", "kops_layout_create", "kops_layout_destroy",
+        "kops_layout_prepare", "kops_layout_describe", "kops_sparse_sdd", "kops_sparse_dsd",
+        "kops_sparse_dds", "kops_sparse_softmax", "kops_sparse_softmax_backward"}) {
     EXPECT_EQ(std::count(exports.begin(), exports.end(), name), 1) << name;
   }
   for (const std::string& name : exports) {

@@ -8,9 +8,6 @@ namespace {
 class Softmax : public OperationTest<SoftmaxSpec> {};
 KOPS_RUN_ON_EACH_DEVICE(Softmax);
 
-/// One length for each way that a GPU holds a row: a few lanes, a warp, a block, several blocks.
-constexpr std::array kRowLengths{13, 200, 1733, 9001, 70001};
-
 TEST_P(Softmax, ShortRows) {
   for (const Type type : kFloatTypes) {
     for (const int length : {1, 2, 3, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129}) {
@@ -67,7 +64,7 @@ TEST_P(Softmax, EveryAxis) {
 
 TEST_P(Softmax, ScaleAndLog) {
   for (const Type type : kFloatTypes) {
-    for (const int length : kRowLengths) {
+    for (const int length : kSoftmaxLengths) {
       check({.type = type, .shape = {3, length}, .log = true});
       check({.type = type, .shape = {3, length}, .scale = -0.7});
     }
@@ -95,7 +92,7 @@ TEST_P(Softmax, BiasAndMaskBroadcast) {
 }
 
 TEST_P(Softmax, BiasAndMaskAtEveryLength) {
-  for (const int length : kRowLengths) {
+  for (const int length : kSoftmaxLengths) {
     for (const Type bias_type : {Type::bf16, Type::f32}) {
       check({.type = Type::bf16,
              .shape = {3, length},
@@ -132,7 +129,7 @@ TEST_P(Softmax, RowsThatStartAnywhereInAVector) {
 }
 
 TEST_P(Softmax, InPlaceAtEveryLength) {
-  for (const int length : kRowLengths) {
+  for (const int length : kSoftmaxLengths) {
     check({.type = Type::bf16, .shape = {4, length}, .in_place = true});
     check({.shape = {4, length}, .log = true, .in_place = true});
   }
@@ -151,7 +148,7 @@ TEST_P(Softmax, RowsWithNothingKept) {
     if (tensors.bias) tensors.bias.slice(0, 0, 1).fill(-kInfinity);
   };
   for (const bool log : {false, true}) {
-    for (const int length : kRowLengths) {
+    for (const int length : kSoftmaxLengths) {
       const Shape shape{4, length};
       check({.type = Type::f16, .shape = shape, .log = log, .edit = edit});
       check({.shape = shape,
@@ -175,7 +172,7 @@ TEST_P(Softmax, OneFiniteValueAmongMinusInfinities) {
 }
 
 TEST_P(Softmax, NanReachesItsRowAlone) {
-  for (const int length : kRowLengths) {
+  for (const int length : kSoftmaxLengths) {
     const auto edit = [length](const SoftmaxTensors& tensors) {
       tensors.x.set({1, length - 1}, kNan);
       tensors.x.slice(0, 3, 1).fill(-kInfinity);
@@ -207,24 +204,7 @@ TEST_P(Softmax, ValuesFarFromZero) {
 
 TEST_P(Softmax, RandomCombinations) {
   for (std::uint64_t seed = 0; seed < 150; ++seed) {
-    Random random(seed);
-    SoftmaxSpec spec{.type = random.pick(kFloatTypes), .seed = seed};
-    spec.shape = {random.between(1, 3), random.between(1, 6),
-                  random.between(1, random.pick({20, 300, 5000}))};
-    const auto operand = [&](Type type) {
-      Operand result{spec.shape, type, random.pick(kInputLayouts)};
-      result.shape[random.between(0, 2)] = 1;
-      return result;
-    };
-    if (random.one_in(3)) spec.axis = random.between(-3, 2);
-    if (random.one_in(2)) spec.scale = random.uniform(-2, 2);
-    if (random.one_in(3)) spec.bias = operand(random.pick({spec.type, Type::f32}));
-    if (random.one_in(3)) spec.mask = operand(random.pick({Type::boolean, Type::u8}));
-    if (random.one_in(2)) spec.x_layout = random.pick(kInputLayouts);
-    if (random.one_in(2)) spec.out_layout = random.pick(kOutputLayouts);
-    spec.log = random.one_in(3);
-    spec.in_place = random.one_in(4);
-    check(spec);
+    check(random_softmax(seed));
   }
 }
 

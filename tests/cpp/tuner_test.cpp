@@ -71,6 +71,8 @@ TEST_P(Tuner, TrialsNeverAccumulateIntoTheOutput) {
       prepare(device(), accumulating),
       prepare(device(), AddSpec{.x = {300, 1000}, .in_place = AddSpec::kOverX}),
       prepare(device(), SoftmaxSpec{.shape = {64, 4096}, .in_place = true}),
+      prepare(device(), SoftmaxBackwardSpec{.forward = {.shape = {64, 4096}},
+                                            .in_place = SoftmaxBackwardSpec::kOverOut}),
       prepare(device(), SparseSoftmaxSpec{.pattern = random_pattern(16, {6, 9}), .in_place = true}),
       prepare(device(),
               SparseSoftmaxBackwardSpec{.forward = {.pattern = random_pattern(16, {6, 9})},

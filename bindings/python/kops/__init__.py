@@ -24,7 +24,7 @@ from kops._errors import (
 )
 from kops._execution import Report, explain, options, set_cache_dir
 from kops._native import kops_version as _kops_version
-from kops._operations import add, matmul, softmax
+from kops._operations import add, matmul, softmax, softmax_backward
 
 __version__ = _kops_version()
 
@@ -48,6 +48,7 @@ __all__ = [
     "options",
     "set_cache_dir",
     "softmax",
+    "softmax_backward",
 ]
 
 if _typing.TYPE_CHECKING:

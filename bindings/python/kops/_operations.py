@@ -91,3 +91,31 @@ def softmax(
     out = framework.empty(x, shape_of("x", x), x.dtype)
     run(_native.kops_softmax, framework, x, out, opts)
     return out
+
+
+def softmax_backward(
+    dout: Array,
+    out: Array,
+    axis: int = -1,
+    *,
+    scale: float = 1.0,
+    mask: Array | None = None,
+    log: bool = False,
+    dx: Array | None = None,
+) -> Array:
+    """Returns the gradient of `x` in `out = softmax(x, axis, scale=scale, mask=mask, log=log)`.
+
+    That is scale * out * (dout - sum(out * dout)), or with `log`,
+    scale * (dout - exp(out) * sum(dout)). `dx` receives it, and may be `dout` or `out`.
+
+    Args:
+        mask: Entries that it hides get zero and enter no sum, whatever they hold.
+    """
+    framework = framework_of("dout", dout)
+    opts = (axis, scale, None, mask, bool(log))
+    if dx is not None:
+        run_into({"dx": dx}, _native.kops_softmax_backward, framework, dout, out, dx, opts)
+        return dx
+    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
+    run(_native.kops_softmax_backward, framework, dout, out, dx, opts)
+    return dx

@@ -37,6 +37,10 @@ void combine(Combine how, Tile<T> tile, Operand<T> operand) {
       return combine_with(tile, operand, [](V x, V keep) HWY_ATTR {
         return hn::IfThenElse(hn::Eq(keep, splat(T{0})), minus_infinity<T>(), x);
       });
+    case Combine::keep:
+      return combine_with(tile, operand, [](V x, V keep) HWY_ATTR {
+        return hn::IfThenZeroElse(hn::Eq(keep, splat(T{0})), x);
+      });
   }
 }
 

@@ -37,7 +37,9 @@ enum class Combine : std::uint8_t {
   add,
   multiply,
   /// Gives -inf where the operand is zero.
-  mask
+  mask,
+  /// Gives zero there, even for NaN.
+  keep
 };
 
 /// What a reduction gives one value for.

@@ -1,6 +1,7 @@
 // The gradient of the sparse softmax, a strip at a time. Takes any problem.
 #include "core/sparse_softmax_problem.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/softmax_gradient.hpp"
 #include "cpu/sparse/strip.hpp"
 
 namespace kops::cpu {
@@ -14,18 +15,17 @@ class Worker {
         plan_(plan),
         gradients_(scratch.tile<T>(kStripRows, plan.cols)),
         weights_(scratch.tile<T>(kStripRows, plan.cols)),
-        dots_(scratch.tile<T>(1, kStripRows)) {}
+        gradient_(Per::row, kStripRows, scratch) {}
 
-  void operator()(std::int64_t task) const {
+  void operator()(std::int64_t task) {
     const Strip strip(problem_, plan_, task);
-    clear(dots_);
-    strip.for_each_chunk([&](Strip::Chunk chunk) { add_dots(load(strip, chunk)); });
-    scale_by(-1, dots_);
+    gradient_.reset(kStripRows);
+    strip.for_each_chunk(
+        [&](Strip::Chunk chunk) { gradient_.absorb(load(strip, chunk), weights_); });
 
     strip.for_each_chunk([&](Strip::Chunk chunk) {
       const Tile<T> dx = strip.is_one_chunk() ? strip.fit(gradients_, chunk) : load(strip, chunk);
-      simd<T>().combine(Combine::add, dx, Operand<T>::per_row(dots_.data));
-      simd<T>().combine(Combine::multiply, dx, weights_.operand());
+      gradient_.differentiate(dx, weights_);
       scale_by(problem_.scale, dx);
       strip.store(problem_.dx, chunk, dx);
     });
@@ -38,19 +38,11 @@ class Worker {
     return strip.load(gradients_, problem_.dout, chunk);
   }
 
-  void add_dots(Tile<T> dout) const {
-    for (int row = 0; row < kStripRows; ++row) {
-      simd<T>().add_dots({dots_.data + row, 1, 1, 0}, dout.row_range(row, 1).operand(),
-                         weights_.row_range(row, 1).operand(), dout.cols);
-    }
-  }
-
   const SparseSoftmaxBackwardProblem& problem_;
   const Plan& plan_;
   /// `dout`, which becomes `dx`; and `out`.
   Tile<T> gradients_, weights_;
-  /// sum(out * dout) of each row.
-  Tile<T> dots_;
+  SoftmaxGradient<T> gradient_;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ std::vector<Call> one_call_of_each(Device device, std::uint64_t seed) {
       prepare(device, matmul),
       prepare(device, AddSpec{.type = Type::bf16, .x = {100, 1024}, .seed = seed}),
       prepare(device, SoftmaxSpec{.shape = {40, 2000}, .seed = seed}),
+      prepare(device, SoftmaxBackwardSpec{{.shape = {40, 2000}, .seed = seed}}),
       prepare(device, AttentionSpec{.queries = packed({150, 0, 40}), .causal = true, .seed = seed}),
       prepare(device, BackwardSpec{{.queries = packed({150, 0, 40}), .seed = seed}}),
       prepare(device, MergeSpec{.seed = seed}),

@@ -3,10 +3,36 @@
 #include <cmath>
 
 #include "calls/logits.hpp"
+#include "calls/softmax_gradient.hpp"
 #include "support/parallel.hpp"
 
 namespace kops_test {
 namespace {
+
+/// The row-major positions of one row's elements.
+struct Row {
+  std::int64_t first = 0, step = 0, length = 0;
+
+  std::int64_t operator[](std::int64_t j) const { return first + j * step; }
+};
+
+/// Has compute(row, elements) set the elements of each row.
+std::vector<Element> row_by_row(const SoftmaxSpec& spec,
+                                const std::function<void(Row, std::vector<Element>&)>& compute) {
+  std::vector<Element> elements(count_of(spec.shape));
+  if (elements.empty()) return elements;
+  std::int64_t axis = spec.axis.value_or(-1);
+  if (axis < 0) axis += std::ssize(spec.shape);
+  const std::int64_t length = spec.shape[axis];
+  const std::int64_t step = count_of({spec.shape.begin() + axis + 1, spec.shape.end()});
+  parallel_for(std::ssize(elements) / length, 100 * length,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t row = begin; row < end; ++row) {
+                   compute({row / step * step * length + row % step, step, length}, elements);
+                 }
+               });
+  return elements;
+}
 
 class Reference {
  public:
@@ -14,31 +40,18 @@ class Reference {
       : spec_(spec),
         x_(tensors.x.values()),
         bias_(values_over(tensors.bias, spec.shape)),
-        mask_(values_over(tensors.mask, spec.shape)) {
-    std::int64_t axis = spec.axis.value_or(-1);
-    if (axis < 0) axis += std::ssize(spec.shape);
-    length_ = spec.shape[axis];
-    step_ = count_of({spec.shape.begin() + axis + 1, spec.shape.end()});
-  }
+        mask_(values_over(tensors.mask, spec.shape)) {}
 
   [[nodiscard]] std::vector<Element> elements() const {
-    std::vector<Element> elements(x_.size());
-    if (elements.empty()) return elements;
-    parallel_for(std::ssize(x_) / length_, 100 * length_,
-                 [&](std::int64_t begin, std::int64_t end) {
-                   for (std::int64_t row = begin; row < end; ++row) {
-                     compute_row(row / step_ * step_ * length_ + row % step_, elements);
-                   }
-                 });
-    return elements;
+    return row_by_row(spec_, std::bind_front(&Reference::compute_row, this));
   }
 
  private:
-  void compute_row(std::int64_t first, std::vector<Element>& elements) const {
+  void compute_row(Row positions, std::vector<Element>& elements) const {
     const auto rounded = [&](double value) { return round_to(spec_.type, value); };
     Logits logits;
-    for (std::int64_t j = 0; j < length_; ++j) {
-      const std::int64_t at = first + j * step_;
+    for (std::int64_t j = 0; j < positions.length; ++j) {
+      const std::int64_t at = positions[j];
       const double scaled = spec_.scale.value_or(1) * x_[at];
       const double bias = bias_.empty() ? 0 : bias_[at];
       if (mask_.empty() || mask_[at] != 0) {
@@ -50,8 +63,8 @@ class Reference {
     }
 
     const Distribution row = normalize(logits);
-    for (std::int64_t j = 0; j < length_; ++j) {
-      Element& element = elements[first + j * step_];
+    for (std::int64_t j = 0; j < positions.length; ++j) {
+      Element& element = elements[positions[j]];
       if (!spec_.log) {
         element = probability(logits, row, j, spec_.type);
       } else if (logits.exact[j] == -kInfinity && !std::isnan(row.lse)) {
@@ -66,13 +79,23 @@ class Reference {
 
   const SoftmaxSpec& spec_;
   std::vector<double> x_, bias_, mask_;
-  /// A row's elements, and the distance between them in row-major order.
-  std::int64_t length_ = 0, step_ = 0;
 };
 
-}  // namespace
+std::vector<Element> gradient_reference(const SoftmaxSpec& spec,
+                                        const SoftmaxBackwardTensors& tensors) {
+  const std::vector<double> dout = tensors.dout.values();
+  const std::vector<double> out = tensors.out.values();
+  const std::vector<double> mask = values_over(tensors.mask, spec.shape);
+  return row_by_row(spec, [&](Row row, std::vector<Element>& elements) {
+    Shape kept;
+    for (std::int64_t j = 0; j < row.length; ++j) {
+      if (mask.empty() || mask[row[j]] != 0) kept.push_back(row[j]);
+    }
+    set_gradients({spec.type, spec.scale.value_or(1), spec.log}, kept, dout, out, elements);
+  });
+}
 
-Call prepare(Device device, const SoftmaxSpec& spec) {
+SoftmaxTensors make_tensors(Device device, const SoftmaxSpec& spec) {
   Random seeds(spec.seed);
   SoftmaxTensors tensors;
   tensors.out = Array::output(device, spec.type, spec.shape, spec.out_layout);
@@ -85,26 +108,94 @@ Call prepare(Device device, const SoftmaxSpec& spec) {
   tensors.bias = make_operand(device, spec.bias, spec.type, seeds.bits());
   tensors.mask = make_operand(device, spec.mask, Type::boolean, seeds.bits());
   if (spec.edit) spec.edit(tensors);
+  return tensors;
+}
 
-  Call call{.device = device,
-            .label = spec.log ? "log-softmax" : "softmax",
-            .fast_kernel = spec.fast ? "resident" : ""};
-  call.add_input("x", tensors.x);
-  call.add_input("bias", tensors.bias);
-  call.add_input("mask", tensors.mask);
-  call.add_output("out", tensors.out, Reference(spec, tensors).elements());
-  call.mention("axis", spec.axis);
-  call.mention("scale", spec.scale);
-  if (spec.in_place) call.label += " in place";
-
+kops_softmax_opts make_options(const SoftmaxSpec& spec, const SoftmaxTensors& tensors) {
   kops_softmax_opts opts = KOPS_SOFTMAX_OPTS_INIT;
   opts.axis = to_option(spec.axis);
   opts.scale = to_option(spec.scale);
   opts.bias = tensors.bias.tensor();
   opts.mask = tensors.mask.tensor();
   opts.log = spec.log;
-  call.invoke = [=](const kops_exec* exec) {
+  return opts;
+}
+
+Call start_call(Device device, const SoftmaxSpec& spec, const char* pass) {
+  Call call{.device = device,
+            .label = text(spec.log ? "log-softmax" : "softmax", pass),
+            .beats_generic = spec.fast};
+  call.mention("axis", spec.axis);
+  call.mention("scale", spec.scale);
+  return call;
+}
+
+}  // namespace
+
+SoftmaxSpec random_softmax(std::uint64_t seed) {
+  Random random(seed);
+  SoftmaxSpec spec{.type = random.pick(kFloatTypes), .seed = seed};
+  spec.shape = {random.between(1, 3), random.between(1, 6),
+                random.between(1, random.pick({20, 300, 5000}))};
+  const auto operand = [&](Type type) {
+    Operand result{spec.shape, type, random.pick(kInputLayouts)};
+    result.shape[random.between(0, 2)] = 1;
+    return result;
+  };
+  if (random.one_in(3)) spec.axis = random.between(-3, 2);
+  if (random.one_in(2)) spec.scale = random.uniform(-2, 2);
+  if (random.one_in(3)) spec.bias = operand(random.pick({spec.type, Type::f32}));
+  if (random.one_in(3)) spec.mask = operand(random.pick({Type::boolean, Type::u8}));
+  if (random.one_in(2)) spec.x_layout = random.pick(kInputLayouts);
+  if (random.one_in(2)) spec.out_layout = random.pick(kOutputLayouts);
+  spec.log = random.one_in(3);
+  spec.in_place = random.one_in(4);
+  return spec;
+}
+
+Call prepare(Device device, const SoftmaxSpec& spec) {
+  const SoftmaxTensors tensors = make_tensors(device, spec);
+
+  Call call = start_call(device, spec, "");
+  call.add_input("x", tensors.x);
+  call.add_input("bias", tensors.bias);
+  call.add_input("mask", tensors.mask);
+  call.add_output("out", tensors.out, Reference(spec, tensors).elements());
+  if (spec.in_place) call.label += " in place";
+
+  call.invoke = [tensors, opts = make_options(spec, tensors)](const kops_exec* exec) {
     return kops_softmax(tensors.x.tensor(), tensors.out.tensor(), &opts, exec);
+  };
+  call.upload_inputs();
+  return call;
+}
+
+Call prepare(Device device, const SoftmaxBackwardSpec& spec) {
+  const SoftmaxTensors forward = make_tensors(device, spec.forward);
+  const Array dx = Array::output(device, spec.forward.type, spec.forward.shape, spec.dx_layout);
+  const SoftmaxBackwardTensors tensors{
+      .dout = spec.in_place == SoftmaxBackwardSpec::kOverDout
+                  ? dx
+                  : Array::input(device, dx.type(), dx.shape(), spec.dout_layout),
+      .out = spec.in_place == SoftmaxBackwardSpec::kOverOut ? dx : forward.out,
+      .mask = forward.mask};
+  fill_backward_inputs(tensors.dout, tensors.out, Reference(spec.forward, forward).elements(),
+                       spec.forward.seed);
+  if (spec.edit) spec.edit(tensors);
+
+  Call call = start_call(device, spec.forward, " backward");
+  call.add_input("dout", tensors.dout);
+  call.add_input("out", tensors.out);
+  call.add_input("mask", tensors.mask);
+  call.add_output("dx", dx, gradient_reference(spec.forward, tensors));
+  call.outputs.back().treat_as_gradient();
+  if (spec.in_place != SoftmaxBackwardSpec::kApart) call.mention("in_place", spec.in_place);
+
+  // It gets all the forward's options, as a caller would pass them, and must not read the bias.
+  call.invoke = [tensors, dx, forward,
+                 opts = make_options(spec.forward, forward)](const kops_exec* exec) {
+    return kops_softmax_backward(tensors.dout.tensor(), tensors.out.tensor(), dx.tensor(), &opts,
+                                 exec);
   };
   call.upload_inputs();
   return call;

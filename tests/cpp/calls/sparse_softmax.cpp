@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "calls/logits.hpp"
+#include "calls/softmax_gradient.hpp"
 #include "support/parallel.hpp"
 
 namespace kops_test {
@@ -100,22 +101,8 @@ class Reference {
 std::vector<Element> gradient_reference(const SparseSoftmaxSpec& spec, const StoredRows& rows,
                                         const std::vector<double>& dout,
                                         const std::vector<double>& out) {
-  const double scale = spec.scale.value_or(1);
   return rows.elements([&](const Shape& entries, std::vector<Element>& elements) {
-    double mean = 0;
-    double magnitude = 0;
-    float plain_mean = 0;
-    for (const std::int64_t at : entries) {
-      mean += out[at] * dout[at];
-      magnitude += std::abs(out[at] * dout[at]);
-      plain_mean += static_cast<float>(out[at] * dout[at]);
-    }
-    for (const std::int64_t at : entries) {
-      const double weight = scale * out[at];
-      const double exact = weight * (dout[at] - mean);
-      elements[at] = {exact, round_to(spec.type, weight * (dout[at] - plain_mean)),
-                      std::abs(weight) * (std::abs(dout[at]) + magnitude), std::abs(exact)};
-    }
+    set_gradients({spec.type, spec.scale.value_or(1)}, entries, dout, out, elements);
   });
 }
 
@@ -186,11 +173,8 @@ Call prepare(Device device, const SparseSoftmaxBackwardSpec& spec) {
   const Array dout = spec.in_place == SparseSoftmaxBackwardSpec::kOverDout
                          ? dx
                          : Array::input(device, type, dx.shape(), spec.dout_layout);
-  out.fill([probabilities = Reference(spec.forward, forward, rows).elements()](std::int64_t i) {
-    return probabilities[i].exact;
-  });
-  // Off centre, so that the mean of even a long row shows.
-  dout.fill([&](std::int64_t i) { return 1 + Random(~spec.forward.seed, i).with_outliers(); });
+  fill_backward_inputs(dout, out, Reference(spec.forward, forward, rows).elements(),
+                       spec.forward.seed);
 
   Call call{.device = device,
             .label = "sparse softmax backward" + spec.forward.pattern.description()};

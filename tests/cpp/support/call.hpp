@@ -41,6 +41,8 @@ struct Call {
   std::vector<std::string> other_fast_kernels;
   /// When set, a kernel that must be a candidate on any GPU, where `generic` must not be the first.
   std::string tensor_core_kernel;
+  /// When set, `generic` must not be the first candidate on any GPU.
+  bool beats_generic = false;
 
   /// Each of these extends the label, and does nothing for what is left out.
   void add_input(const char* name, const Array& input);

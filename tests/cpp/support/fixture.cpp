@@ -63,6 +63,7 @@ void expect_fast_kernels(const Call& call, const Report& report) {
       problem += "\n  " + kernel + " should be a candidate, ahead of generic";
     }
   }
+  if (call.beats_generic && first == "generic") problem += "\n  generic should not come first";
   if (problem.empty()) return;
   for (std::size_t i = 0; i < report.declined.size(); ++i) {
     problem += "; " + report.declined[i] + " declined: " + report.declined_reasons[i];
