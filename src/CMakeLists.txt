@@ -7,11 +7,7 @@ add_library(kops_internal INTERFACE)
 target_include_directories(kops_internal INTERFACE . "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(kops_internal INTERFACE kops_dlpack Threads::Threads)
 
-add_library(kops SHARED
-  api/kops.cpp
-  layout/layout.cpp
-  layout/planner.cpp
-  layout/teams.cpp
+set(operation_sources
   ops/add.cpp
   ops/append_kv.cpp
   ops/attention.cpp
@@ -32,7 +28,22 @@ add_library(kops SHARED
   ops/softmax.cpp
   ops/sparse_arguments.cpp
   ops/sparse_matmul.cpp
-  ops/sparse_softmax.cpp
+  ops/sparse_softmax.cpp)
+# Every call clears and copies a few dozen small structs. GCC would use `rep stos` and `rep movs`
+# for them, which take several times as long to start as the C library's functions take to finish.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall KOPS_HAS_STRINGOP_STRATEGY)
+if(KOPS_HAS_STRINGOP_STRATEGY)
+  set_source_files_properties(${operation_sources} PROPERTIES
+    COMPILE_OPTIONS -mstringop-strategy=libcall)
+endif()
+
+add_library(kops SHARED
+  api/kops.cpp
+  layout/layout.cpp
+  layout/planner.cpp
+  layout/teams.cpp
+  ${operation_sources}
   tune/entry_file.cpp
   tune/measure.cpp
   tune/plans.cpp

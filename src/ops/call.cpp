@@ -67,8 +67,9 @@ Tensor Call::tensor(const char* name, const DLTensor* given) {
   }
 
   note(tensor.rank(), tensor.dtype, alignment_class(tensor.data));
-  signature_.insert(signature_.end(), tensor.shape.begin(), tensor.shape.end());
-  signature_.insert(signature_.end(), tensor.strides.begin(), tensor.strides.end());
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    note(tensor.shape[axis], tensor.strides[axis]);
+  }
   return tensor;
 }
 

@@ -58,12 +58,15 @@ std::optional<Dims> broadcast_shapes(const Dims& left, const Dims& right) {
 }
 
 Dims broadcast_strides(const Tensor& tensor, const Dims& shape) {
-  if (tensor && broadcast_shapes(tensor.shape, shape) != shape) {
-    invalid(tensor.name, ": expected a shape that broadcasts to ", shape, ", got ", tensor.shape);
-  }
+  bool fits = tensor.rank() <= shape.size();
   Dims strides;
   for (int axis = -shape.size(); axis < 0; ++axis) {
-    strides.push_back(-axis <= tensor.rank() ? tensor.strides[axis] : 0);
+    const bool repeated = -axis > tensor.rank() || tensor.shape[axis] == 1;
+    fits = fits && (repeated || tensor.shape[axis] == shape[axis]);
+    strides.push_back(repeated ? 0 : tensor.strides[axis]);
+  }
+  if (!fits) {
+    invalid(tensor.name, ": expected a shape that broadcasts to ", shape, ", got ", tensor.shape);
   }
   return strides;
 }

@@ -1,6 +1,9 @@
 #include "ops/dlpack_reader.hpp"
 
 #include <cmath>
+#include <functional>
+#include <numeric>
+#include <span>
 
 #include "core/error.hpp"
 
@@ -39,7 +42,7 @@ DType read_dtype(const char* name, DLDataType given) {
               " with ", given.bits, " bits and ", given.lanes, " lanes");
 }
 
-Dims read_shape(const char* name, const DLTensor& given) {
+void check_rank(const char* name, const DLTensor& given) {
   if (given.ndim < 0) invalid(name, ".ndim: expected 0 or more, got ", given.ndim);
   if (given.ndim > kMaxRank) {
     unsupported(name, ".ndim: expected at most ", kMaxRank, " axes, got ", given.ndim);
@@ -47,45 +50,55 @@ Dims read_shape(const char* name, const DLTensor& given) {
   if (given.ndim > 0 && given.shape == nullptr) {
     invalid(name, ".shape: expected ", given.ndim, " extents, got NULL");
   }
-
-  const Dims shape(given.shape, given.shape + given.ndim);
-  double count = 1;
-  for (const std::int64_t extent : shape) {
-    if (extent < 0) invalid(name, ".shape: expected no negative extent, got ", shape);
-    count *= static_cast<double>(std::max<std::int64_t>(extent, 1));
-  }
-  if (count > kSizeLimit) invalid(name, ".shape: expected at most 2^58 elements, got ", shape);
-  return shape;
 }
 
-Dims read_strides(const DLTensor& given, const Tensor& tensor) {
-  Dims strides = tensor.shape;
+void read_shape(const DLTensor& given, Tensor& tensor) {
+  bool negative = false;
+  double count = 1;
+  for (const std::int64_t extent : std::span(given.shape, given.ndim)) {
+    tensor.shape.push_back(extent);
+    negative = negative || extent < 0;
+    count *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+  }
+  if (negative) invalid(tensor.name, ".shape: expected no negative extent, got ", tensor.shape);
+  if (count > kSizeLimit) {
+    invalid(tensor.name, ".shape: expected at most 2^58 elements, got ", tensor.shape);
+  }
+}
+
+std::int64_t compact_stride(const Dims& shape, int axis) {
+  return std::reduce(shape.begin() + axis + 1, shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+void read_strides(const DLTensor& given, Tensor& tensor) {
   const bool empty = tensor.empty();
-  std::int64_t compact = 1;
   double reach = 0;
-  for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
     const std::int64_t extent = tensor.shape[axis];
-    const std::int64_t stride = given.strides != nullptr ? given.strides[axis] : compact;
     // Producers put anything on an axis that is never stepped along.
-    strides[axis] = empty || extent == 1 ? 0 : stride;
-    reach += std::abs(static_cast<double>(strides[axis])) * static_cast<double>(extent - 1);
-    compact *= extent;
+    std::int64_t stride = 0;
+    if (!empty && extent != 1) {
+      stride = given.strides != nullptr ? given.strides[axis] : compact_stride(tensor.shape, axis);
+    }
+    tensor.strides.push_back(stride);
+    reach += std::abs(static_cast<double>(stride)) * static_cast<double>(extent - 1);
   }
   if (reach * size_of(tensor.dtype) > kSizeLimit) {
-    invalid(tensor.name, ".strides: expected a reach of at most 2^58 bytes, got ", strides,
+    invalid(tensor.name, ".strides: expected a reach of at most 2^58 bytes, got ", tensor.strides,
             " for shape ", tensor.shape);
   }
-  return strides;
 }
 
 }  // namespace
 
 Tensor read_tensor(const char* name, const DLTensor& given) {
+  // Filled in place: copying a whole Dims costs more than reading a few axes.
   Tensor tensor;
   tensor.name = name;
   tensor.dtype = read_dtype(name, given.dtype);
-  tensor.shape = read_shape(name, given);
-  tensor.strides = read_strides(given, tensor);
+  check_rank(name, given);
+  read_shape(given, tensor);
+  read_strides(given, tensor);
   if (given.data != nullptr) tensor.data = static_cast<std::byte*>(given.data) + given.byte_offset;
   return tensor;
 }

@@ -80,12 +80,17 @@ Strided<1> read_scale(const Tensor& scale, std::int64_t count, const Dims& matri
   return strided<1>(scale, {matrix[0] == 1 ? scale.strides[-1] : scale.strides[0]});
 }
 
-/// A tensor's batch axes alone.
-Tensor batch_part(Tensor tensor) {
-  const int rank = std::max(tensor.rank() - 2, 0);
-  tensor.shape = tensor.shape.first(rank);
-  tensor.strides = tensor.strides.first(rank);
-  return tensor;
+Dims batch_shape(const Tensor& tensor) {
+  return tensor.shape.first(std::max(tensor.rank() - 2, 0));
+}
+
+/// An input's strides over the last `count` batch axes, of which it may lack the first ones.
+Dims batch_strides(const Tensor& input, int count) {
+  Dims strides;
+  for (int axis = input.rank() - 2 - count; axis < input.rank() - 2; ++axis) {
+    strides.push_back(axis < 0 ? 0 : input.strides[axis]);
+  }
+  return strides;
 }
 
 /// NumPy's rules: a vector `a` is one row and a vector `b` one column, and `out` lacks that axis.
@@ -102,7 +107,7 @@ struct Geometry {
     if (b.shape[has_columns ? -2 : -1] != k) {
       invalid("b: expected ", k, " rows to match the columns of a ", a.shape, ", got ", b.shape);
     }
-    const std::optional<Dims> common = broadcast_shapes(batch_part(a).shape, batch_part(b).shape);
+    const std::optional<Dims> common = broadcast_shapes(batch_shape(a), batch_shape(b));
     if (!common) {
       invalid("b: expected batch axes that broadcast with those of a ", a.shape, ", got ", b.shape);
     }
@@ -196,13 +201,14 @@ void matmul(const DLTensor* a_given, const DLTensor* b_given, const DLTensor* ou
   expect_no_overlap(out, {&a, &b, &bias, &scale_a, &scale_b});
   if (out.empty()) return dispatch_nothing(call);
 
-  const Dims& batch = geometry.batch;
-  problem.batches = make_nest<MatmulProblem::kOperands>(
-      batch,
-      {broadcast_strides(batch_part(a), batch), broadcast_strides(batch_part(b), batch),
-       out.strides.first(batch.size()), bias_strides.first(batch.size())},
-      MatmulProblem::kOut);
-  fold_batches_into_rows(problem);
+  if (const int rank = geometry.batch.size(); rank > 0) {
+    problem.batches =
+        make_nest<MatmulProblem::kOperands>(geometry.batch,
+                                            {batch_strides(a, rank), batch_strides(b, rank),
+                                             out.strides.first(rank), bias_strides.first(rank)},
+                                            MatmulProblem::kOut);
+    fold_batches_into_rows(problem);
+  }
 
   call.note(problem.alpha, problem.beta, problem.activation, problem.tf32);
   const std::array<tune::Output, 1> outputs{{{&out, problem.beta != 0}}};

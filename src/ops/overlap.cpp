@@ -75,7 +75,7 @@ bool has_nested_strides(const Tensor& tensor) {
 
 /// Two elements collide when some steps along one axis are undone by steps along later ones.
 bool overlaps_itself(const Tensor& tensor) {
-  if (tensor.empty() || has_nested_strides(tensor)) return false;
+  if (has_nested_strides(tensor) || tensor.empty()) return false;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     if (tensor.shape[axis] == 1) continue;
     StepSum sum;
@@ -95,9 +95,10 @@ std::intptr_t address_of(const Tensor& tensor) {
 
 /// Walks up from one tensor's lowest byte and down from the other's highest, to see if they meet.
 bool overlap(const Tensor& left, const Tensor& right) {
-  if (left.data == nullptr || right.data == nullptr || left.empty() || right.empty()) return false;
+  if (left.data == nullptr || right.data == nullptr) return false;
   const ByteRange left_bytes = left.bytes();
   const ByteRange right_bytes = right.bytes();
+  if (left_bytes.size() == 0 || right_bytes.size() == 0) return false;
   const std::int64_t distance =
       (address_of(right) + right_bytes.end - 1) - (address_of(left) + left_bytes.begin);
   if (distance < 0 || distance > left_bytes.size() + right_bytes.size() - 2) return false;

@@ -1,7 +1,7 @@
 #include "tune/plans.hpp"
 
 #include <atomic>
-#include <string_view>
+#include <bit>
 #include <unordered_map>
 
 #include "core/per_thread.hpp"
@@ -14,10 +14,15 @@ constexpr std::size_t kMaxPlans = 2048;
 
 std::atomic<std::uint64_t> current_generation{0};
 
+/// The multiplications do not wait for each other, as they would in a general hash of the bytes.
 struct HashSignature {
   std::size_t operator()(const Signature& words) const {
-    const auto* bytes = reinterpret_cast<const char*>(words.data());
-    return std::hash<std::string_view>{}({bytes, words.size() * sizeof(std::int64_t)});
+    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+    std::uint64_t hash = 0;
+    for (const std::int64_t word : words) {
+      hash = std::rotl(hash, 7) + static_cast<std::uint64_t>(word) * kGoldenRatio;
+    }
+    return hash;
   }
 };
 
