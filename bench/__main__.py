@@ -1,6 +1,7 @@
 """Checks kops and times it beside its peers. A ratio above 1 means that kops is faster."""
 
 import argparse
+import fnmatch
 import json
 import os
 import platform
@@ -24,13 +25,15 @@ DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("suites", nargs="*", metavar="suite", help=f"{', '.join(suites.names())} (default: all)")
+    names = ", ".join(suites.names())
+    add("suites", nargs="*", metavar="suite", help=f"{names}, or a pattern with * (default: all)")
     add("-k", "--filter", action="append", metavar="TEXT", help="only cases with TEXT in the name")
     add("--device", choices=["cuda", "cpu"], help="default: cuda, if there is a GPU")
     add("--dtype", choices=DTYPES, help="default: each suite's own on a GPU, f32 on the CPU")
     add("--tune", choices=["on", "off"], default="on", help="default: on, into a temporary cache")
     add("--untuned", action="store_true", help="also time the call without tuning")
     add("--quick", action="store_true", help="take few samples; for development, not for figures")
+    add("--rounds", type=int, metavar="N", help="take at most N samples of each side (default: 40)")
     add("--all-peers", action="store_true", help="also time the optional peers")
     add("--candidates", action="store_true", help="also time each kops candidate, forced")
     add("--generic", action="store_true", help="as --candidates, with the slow generic kernels")
@@ -39,15 +42,23 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def match_suites(patterns: list[str]) -> list[str]:
+    names = []
+    for pattern in patterns:
+        if not (matching := fnmatch.filter(suites.names(), pattern)):
+            known = ", ".join(suites.names())
+            raise ValueError(f"no suite is named {pattern!r}; there are {known}")
+        names += matching
+    return names
+
+
 def select_cases(arguments: argparse.Namespace, device: str) -> dict[str, list[Case]]:
     """The cases to run, by suite. Raises ValueError when the arguments select nothing."""
     if device == "cuda" and not torch.cuda.is_available():
         raise ValueError("--device cuda: torch finds no GPU")
     texts = arguments.filter or [""]
     selected = {}
-    for name in arguments.suites or suites.names():
-        if name not in suites.names():
-            raise ValueError(f"no suite is named {name!r}; there are {', '.join(suites.names())}")
+    for name in match_suites(arguments.suites or ["*"]):
         cases = suites.load(name, device, DTYPES.get(arguments.dtype))
         if matching := [case for case in cases if any(text in case.name() for text in texts)]:
             selected[name] = matching
@@ -72,7 +83,9 @@ def group_by_worker(cases: list[Case]) -> list[list[Case]]:
     return list(groups.values())
 
 
-def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namespace) -> int:
+def run(
+    selected: dict[str, list[Case]], device: str, arguments: argparse.Namespace, cache: str
+) -> int:
     """Measures and reports every case. Returns how many failed."""
     description = describe_run(device, arguments.tune)
     print(", ".join(f"{key}: {value}" for key, value in description.items()))
@@ -82,6 +95,8 @@ def run(selected: dict[str, list[Case]], device: str, arguments: argparse.Namesp
         tune=arguments.tune == "on",
         untuned=arguments.untuned,
         quick=arguments.quick,
+        rounds=arguments.rounds,
+        cache=cache,
         all_peers=arguments.all_peers,
         candidates=arguments.candidates or arguments.generic,
         generic=arguments.generic,
@@ -117,6 +132,8 @@ def main() -> int:
     arguments = parser.parse_intermixed_args()
     if arguments.untuned and arguments.tune == "off":
         parser.error("--untuned compares with the tuned call, so it needs --tune on")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error(f"--rounds: expected 1 or more, got {arguments.rounds}")
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: there is no directory {arguments.json.parent}")
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -126,8 +143,7 @@ def main() -> int:
         parser.error(str(error))
 
     with tempfile.TemporaryDirectory(prefix="kops-bench-") as cache:
-        os.environ["KOPS_CACHE_DIR"] = cache  # The worker inherits it.
-        return 1 if run(selected, device, arguments) else 0
+        return 1 if run(selected, device, arguments, cache) else 0
 
 
 if __name__ == "__main__":

@@ -24,18 +24,22 @@ class Expected:
     """For each value, the sum of its terms' magnitudes."""
     terms: int
     """The length of the longest sum."""
+    term_error: float = 0
+    """The share of each term that the arithmetic may lose, as tf32 does."""
 
     def tolerance(self, dtype: torch.dtype) -> torch.Tensor:
+        if not dtype.is_floating_point:
+            return torch.full_like(self.values, 0.5)
         stored = torch.finfo(dtype)
         accumulator = torch.finfo(torch.promote_types(dtype, torch.float32))
         storing = stored.eps * (self.rounded + stored.smallest_normal)
         roundings = BASE_ROUNDINGS + math.sqrt(self.terms)
-        return storing + roundings * accumulator.eps * self.summed
+        return storing + (roundings * accumulator.eps + self.term_error) * self.summed
 
     def mismatch(self, result: Result) -> str | None:
         """What is wrong with `result`, if anything. Outside the sample it need only be finite."""
         (result,) = tensors_of(result)
-        not_finite = int(result.isfinite().logical_not().sum())
+        not_finite = int((result.isfinite().logical_not() | (result == poison(result.dtype))).sum())
         if not_finite:
             return f"{not_finite} of {result.numel()} values are unwritten, NaN or infinite"
 
@@ -62,6 +66,11 @@ class ExpectedParts:
             if mismatch := part.mismatch(tensor):
                 return f"{name}: {mismatch}"
         return None
+
+
+def poison(dtype: torch.dtype) -> float:
+    """What an output holds before the checked run: a value that no right result has."""
+    return math.nan if dtype.is_floating_point else int(torch.iinfo(dtype).min)
 
 
 def tensors_of(result: Result) -> tuple[torch.Tensor, ...]:

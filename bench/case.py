@@ -11,6 +11,8 @@ from bench.accuracy import Expected, ExpectedParts, Result
 
 Inputs = tuple[torch.Tensor, ...]
 
+SCRATCH_ALLOWANCE = 32 * 2**20
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -84,6 +86,23 @@ class Case(ABC):
         """What a reader of the JSON needs beyond the name."""
         return {}
 
+    def scratch_limit(self) -> int | None:
+        """The most workspace that kops may ask for, if the case holds it to a limit."""
+        return None
+
+    def precision(self) -> str:
+        """The type that the arithmetic runs in."""
+        return str(self.dtype).removeprefix("torch.")
+
+    def copy_peer(self) -> Contender:
+        """A copy that reads half of the case's bytes, and writes the other half."""
+        count = self.bytes_moved() // (2 * self.element_size())
+
+        def buffers(_inputs: Inputs) -> Inputs:
+            return self.empty(count), self.random(count)
+
+        return Contender("copy", torch.Tensor.copy_, prepare=buffers, yardstick=True)
+
     def element_size(self) -> int:
         return int(self.dtype.itemsize)
 
@@ -92,3 +111,11 @@ class Case(ABC):
 
     def empty(self, *shape: int) -> torch.Tensor:
         return torch.empty(shape, device=self.device, dtype=self.dtype)
+
+
+@dataclass(frozen=True)
+class DenseCase(Case):
+    """Work whose scratch memory may not exceed its inputs and output by more than an allowance."""
+
+    def scratch_limit(self) -> int:
+        return self.bytes_moved() + SCRATCH_ALLOWANCE

@@ -1,5 +1,6 @@
 """Checks and times one case."""
 
+import tempfile
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,6 +20,14 @@ class Settings:
     candidates: bool = False
     generic: bool = False
     quick: bool = False
+    rounds: int | None = None
+    """The most rounds, in place of the effort's own."""
+    cache: str | None = None
+    """A directory in which each case gets an empty tuning cache."""
+
+    def effort(self) -> timing.Effort:
+        effort = timing.QUICK if self.quick else timing.THOROUGH
+        return effort._replace(max_rounds=self.rounds or effort.max_rounds)
 
 
 @dataclass
@@ -45,10 +54,16 @@ class Row:
     untuned: Outcome | None = None
     extra_bytes: int | None = None
     """The call's workspace and results, for a case about memory."""
+    scratch_bytes: int | None = None
+    """The call's workspace, tuned or not, whichever is larger."""
+    untuned_kernel: str = ""
+    tuning_seconds: float | None = None
 
     def variants(self) -> list[Outcome]:
         """The other ways in which kops ran."""
-        return [self.untuned, *self.candidates] if self.untuned else self.candidates
+        if self.untuned is None or self.untuned is self.kops:
+            return self.candidates
+        return [self.untuned, *self.candidates]
 
     def failures(self) -> list[Outcome]:
         return [each for each in (self.kops, *self.peers, *self.variants()) if each.failure]
@@ -114,7 +129,9 @@ def measure(case: Case, settings: Settings) -> Row:
 
 
 def _fill_row(row: Row, case: Case, settings: Settings) -> None:
-    race = Race(case, timing.QUICK if settings.quick else timing.THOROUGH)
+    if settings.cache:  # Or a case could inherit the choice of a size near its own.
+        kops.set_cache_dir(tempfile.mkdtemp(dir=settings.cache))
+    race = Race(case, settings.effort())
     peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
     row.peers = [race.enter(peer) for peer in peers]
     if case.chooses_kernel():
@@ -128,20 +145,42 @@ def _enter_kernels(row: Row, race: Race, case: Case, settings: Settings) -> None
     untuned = partial(kops.options, tune="off", kernel=case.kernel)
     tunes = settings.tune and not case.tokens
     options = partial(untuned, tune="on") if tunes else untuned
+    with untuned():
+        first_guess = kops.explain(case.run_kops, *race.inputs)
+    if tunes and not case.kernel:
+        row.tuning_seconds = _tune(case, race.inputs)
+
     row.kops = race.enter(Contender("kops", case.run_kops, options))
     with options():
         report = kops.explain(case.run_kops, *race.inputs)
-        row.kernel = report.kernel
         if case.tokens:
             results = tensors_of(case.run_kops(*race.inputs))
             row.extra_bytes = report.workspace_size + sum(tensor.nbytes for tensor in results)
+    row.kernel, row.untuned_kernel = report.kernel, first_guess.kernel
+    row.scratch_bytes = max(report.workspace_size, first_guess.workspace_size)
+    _check_scratch(row.kops, row.scratch_bytes, case.scratch_limit())
 
     if settings.untuned and tunes:
-        row.untuned = race.enter(Contender("untuned", case.run_kops, untuned))
+        # Timing one kernel twice would only measure noise.
+        same = row.untuned_kernel == row.kernel
+        row.untuned = row.kops if same else race.enter(Contender("untuned", case.run_kops, untuned))
     for name in report.candidates if settings.candidates and not case.tokens else ():
         if _is_wanted(name.partition(":")[0], case, settings):
             forced = Contender(name, case.run_kops, partial(kops.options, kernel=name))
             row.candidates.append(race.enter(forced))
+
+
+def _tune(case: Case, inputs: Inputs) -> float:
+    """The seconds of the call that tunes, after an untuned one has loaded the libraries."""
+    with kops.options(tune="off"):
+        case.run_kops(*inputs)
+    with kops.options(tune="on"):
+        return timing.wall_seconds(partial(case.run_kops, *inputs), case.device)
+
+
+def _check_scratch(outcome: Outcome, size: int, limit: int | None) -> None:
+    if limit is not None and size > limit:
+        outcome.failure = outcome.failure or f"{size} bytes of scratch pass the limit of {limit}"
 
 
 def _is_wanted(kernel: str, case: Case, settings: Settings) -> bool:

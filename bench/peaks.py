@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
-
 from bench.case import Case
 
 
@@ -15,8 +13,16 @@ class Peak:
     f32_tflops: float
     gigabytes_per_second: float
 
-    def tflops(self, dtype: torch.dtype) -> float | None:
-        return {2: self.half_tflops, 4: self.f32_tflops}.get(dtype.itemsize)
+    def tflops(self, precision: str) -> float | None:
+        """On each of these GPUs, halving the width of a type doubles the tensor cores' rate."""
+        return {
+            "float32": self.f32_tflops,
+            "tf32": self.half_tflops / 2,
+            "float16": self.half_tflops,
+            "bfloat16": self.half_tflops,
+            "int8": self.half_tflops * 2,
+            "float8_e4m3fn": self.half_tflops * 2,
+        }.get(precision)
 
 
 PEAKS = {
@@ -41,7 +47,7 @@ def rate(case: Case, seconds: float, peak: Peak | None) -> Rate:
     """The rate of whichever limits the case on this device: arithmetic or memory."""
     tflops = case.flops() / seconds / 1e12
     gigabytes = case.bytes_moved() / seconds / 1e9
-    peak_tflops = peak.tflops(case.dtype) if peak else None
+    peak_tflops = peak.tflops(case.precision()) if peak else None
     arithmetic_share = tflops / peak_tflops if peak_tflops else None
     memory_share = gigabytes / peak.gigabytes_per_second if peak else None
 

@@ -20,7 +20,7 @@ class SuiteReport:
 
     def add(self, case: Case, row: Row) -> None:
         if not self.rows:
-            title = f"{self.name}, {_dtype_name(case)}"
+            title = f"{self.name}, {case.precision()}"
             print(
                 f"\n{title:<{NAME_WIDTH}} {'us':>8} {'ratio':>6} {'rate':>14} peak  peers; kernel"
             )
@@ -33,9 +33,12 @@ class SuiteReport:
                 f"{row.extra_bytes / 2**20:.1f} MiB, {row.extra_bytes / case.tokens:.0f} B/token"
             )
         rate = _rate_columns(self._rate(case, row))
-        print(f"{_time_columns(name, row, row.kops)} {rate}  {peers}; {row.kernel}")
+        print(
+            f"{_time_columns(name, row, row.kops)} {rate}  {peers}; {row.kernel}{_costs(case, row)}"
+        )
         for candidate in row.variants():
-            print(f"{_time_columns('', row, candidate)}  {candidate.name}")
+            kernel = f" {row.untuned_kernel}" if candidate is row.untuned else ""
+            print(f"{_time_columns('', row, candidate)}  {candidate.name}{kernel}")
         for outcome in row.failures():
             print(f"  FAILED {outcome.name}: {outcome.failure}")
 
@@ -47,6 +50,8 @@ class SuiteReport:
             parts.append(f"mean {mean:.3f}x, minimum {min(ratios):.3f}x over {len(ratios)} cases")
         if slowdown := self._worst_untuned_slowdown():
             parts.append(f"untuned takes at most {slowdown:.3f} times as long")
+        if seconds := max((row.tuning_seconds or 0 for _, row in self.rows), default=0):
+            parts.append(f"tuning takes at most {seconds:.2f} s")
         if sizes := [row.extra_bytes / case.tokens for case, row in self.rows if row.extra_bytes]:
             parts.append(f"at most {max(sizes):.0f} bytes a token over {len(sizes)} cases")
         if any(not case.in_summary for case, _ in self.rows):
@@ -71,11 +76,12 @@ class SuiteReport:
         rate = self._rate(case, row)
         return {
             "name": case.name(),
-            "dtype": _dtype_name(case),
+            "dtype": case.precision(),
             "in_summary": case.in_summary,
             **case.facts(),
             "ratio": row.ratio(row.kops),
             "rate": asdict(rate) if rate else None,
+            "scratch_limit": case.scratch_limit(),
             **asdict(row),
         }
 
@@ -98,8 +104,13 @@ class SuiteReport:
         ]
 
 
-def _dtype_name(case: Case) -> str:
-    return str(case.dtype).removeprefix("torch.")
+def _costs(case: Case, row: Row) -> str:
+    """The scratch memory and the time of tuning, for a case that has a limit."""
+    limit = case.scratch_limit()
+    if limit is None or row.scratch_bytes is None:
+        return ""
+    tuning = "" if row.tuning_seconds is None else f", tuned in {row.tuning_seconds:.2f} s"
+    return f"; scratch {row.scratch_bytes / 2**20:.1f} of {limit / 2**20:.0f} MiB{tuning}"
 
 
 def _microseconds(outcome: Outcome) -> str:

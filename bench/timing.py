@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 
-from bench.accuracy import Result, tensors_of
+from bench.accuracy import Result, poison, tensors_of
 from bench.case import Case, Contender, Inputs
 
 L2_MULTIPLE = 3  # The cache does not evict in strict order, so merely exceeding it is not enough.
@@ -109,7 +109,17 @@ class WallTimer:
 
 def _spoil(result: Result) -> None:
     for tensor in tensors_of(result):
-        tensor.fill_(math.nan)
+        tensor.fill_(poison(tensor.dtype))
+
+
+def wall_seconds(work: Callable[[], object], device: str) -> float:
+    """One run by the wall clock, from an idle device to an idle device."""
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - start
 
 
 def make_timer(

@@ -6,7 +6,7 @@ import torch
 
 import kops
 from bench.accuracy import Expected, sample_indices
-from bench.case import Case, Contender, Inputs
+from bench.case import Case, Contender, DenseCase, Inputs
 
 DTYPE = torch.float16
 SIZES = {
@@ -16,7 +16,7 @@ SIZES = {
 
 
 @dataclass(frozen=True)
-class Add(Case):
+class Add(DenseCase):
     size: int
 
     def name(self) -> str:

@@ -6,7 +6,7 @@ import torch
 
 import kops
 from bench.accuracy import Expected, sample_indices
-from bench.case import Case, Contender, Inputs
+from bench.case import Case, Contender, DenseCase, Inputs
 
 DTYPE = torch.float16
 SHAPES = {
@@ -20,22 +20,36 @@ SHAPES = {
 
 
 @dataclass(frozen=True)
-class Matmul(Case):
+class Matmul(DenseCase):
     m: int
     n: int
     k: int
+    column_major_b: bool = False
+    """As a linear layer keeps its weights."""
 
     def name(self) -> str:
-        return f"{self.m}x{self.n}x{self.k}"
+        return f"{self.m}x{self.n}x{self.k}{' b.T' if self.column_major_b else ''}"
 
     def flops(self) -> int:
         return 2 * self.m * self.n * self.k
 
+    def result_dtype(self) -> torch.dtype:
+        return self.dtype
+
+    def term_error(self) -> float:
+        return 0
+
     def bytes_moved(self) -> int:
-        return (self.m * self.k + self.k * self.n + self.m * self.n) * self.element_size()
+        factors = (self.m * self.k + self.k * self.n) * self.element_size()
+        return factors + self.m * self.n * int(self.result_dtype().itemsize)
+
+    def make_factors(self) -> Inputs:
+        b = self.random(self.n, self.k).t() if self.column_major_b else self.random(self.k, self.n)
+        return self.random(self.m, self.k), b
 
     def make_inputs(self) -> Inputs:
-        return self.random(self.m, self.k), self.random(self.k, self.n), self.empty(self.m, self.n)
+        out = torch.empty(self.m, self.n, device=self.device, dtype=self.result_dtype())
+        return (*self.make_factors(), out)
 
     def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         a, b, out = inputs
@@ -46,10 +60,10 @@ class Matmul(Case):
 
     def expected(self, inputs: Inputs) -> Expected:
         rows = sample_indices(self.m, 256, self.device)
-        a, b = inputs[0][rows].double(), inputs[1].double()
+        a, b = inputs[0].double()[rows], inputs[1].double()
         product = a @ b
         summed = a.abs() @ b.abs()
-        return Expected((rows,), product, rounded=product.abs(), summed=summed, terms=self.k)
+        return Expected((rows,), product, product.abs(), summed, self.k, self.term_error())
 
 
 def cases(device: str, dtype: torch.dtype) -> list[Case]:

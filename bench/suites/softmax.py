@@ -1,4 +1,4 @@
-"""Softmax along rows, against torch and against a copy of the same bytes."""
+"""Softmax along rows, against a copy of the same bytes and against torch."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import torch
 
 import kops
 from bench.accuracy import Expected, sample_indices
-from bench.case import Case, Contender, Inputs
+from bench.case import Case, Contender, DenseCase, Inputs
 
 DTYPE = torch.bfloat16
 SHAPES = {
@@ -21,12 +21,11 @@ SHAPES = {
     ],
     "cpu": [(16384, 128), (1024, 4096), (64, 50257)],
 }
-FEW_ROWS = (8, 131072)  # Too little work to reach the memory's rate, so outside the summary.
 LOGIT_SPREAD = 3  # A flat softmax is so near zero that almost any answer would pass.
 
 
 @dataclass(frozen=True)
-class Softmax(Case):
+class Softmax(DenseCase):
     rows: int
     columns: int
 
@@ -36,19 +35,24 @@ class Softmax(Case):
     def bytes_moved(self) -> int:
         return 2 * self.rows * self.columns * self.element_size()
 
+    def logits(self) -> torch.Tensor:
+        return self.random(self.rows, self.columns).mul_(LOGIT_SPREAD)
+
     def make_inputs(self) -> Inputs:
-        logits = self.random(self.rows, self.columns).mul_(LOGIT_SPREAD)
-        return logits, torch.empty_like(logits)
+        return self.logits(), self.empty(self.rows, self.columns)
 
     def run_kops(self, *inputs: torch.Tensor) -> torch.Tensor:
         x, out = inputs
         return kops.softmax(x, out=out)
 
+    def run_torch(self, *inputs: torch.Tensor) -> torch.Tensor:
+        x, out = inputs
+        return torch.softmax(x, -1, out=out)
+
     def peers(self) -> list[Contender]:
-        return [
-            Contender("torch", lambda x, out: torch.softmax(x, -1, out=out)),
-            Contender("copy", lambda x, out: out.copy_(x), yardstick=True),
-        ]
+        """Memory limits a softmax on a GPU, and arithmetic on a CPU."""
+        peers = [self.copy_peer(), Contender("torch", self.run_torch)]
+        return peers if self.device == "cuda" else peers[::-1]
 
     def expected(self, inputs: Inputs) -> Expected:
         rows = sample_indices(self.rows, 64, self.device)
@@ -57,5 +61,4 @@ class Softmax(Case):
 
 
 def cases(device: str, dtype: torch.dtype) -> list[Case]:
-    large = [Softmax(device, dtype, *shape) for shape in SHAPES[device]]
-    return [*large, Softmax(device, dtype, *FEW_ROWS, in_summary=False)]
+    return [Softmax(device, dtype, *shape) for shape in SHAPES[device]]

@@ -22,12 +22,7 @@ SCALE = 0.125
 @dataclass(frozen=True)
 class Step(SparseCase):
     def peers(self) -> list[Contender]:
-        return [Contender("copy", Tensor.copy_, prepare=self._copy_buffers, yardstick=True)]
-
-    def _copy_buffers(self, _inputs: Inputs) -> Inputs:
-        """The copy reads half of the bytes, and writes the other half."""
-        count = self.bytes_moved() // (2 * self.element_size())
-        return self.empty(count), self.random(count)
+        return [self.copy_peer()]
 
 
 @dataclass(frozen=True)

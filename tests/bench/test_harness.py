@@ -15,8 +15,8 @@ import torch
 
 import kops
 from bench import peaks, suites
-from bench.__main__ import group_by_worker
-from bench.accuracy import tensors_of
+from bench.__main__ import group_by_worker, match_suites
+from bench.accuracy import poison, tensors_of
 from bench.case import Contender
 from bench.measure import Outcome, Row, Settings, measure
 from bench.report import SuiteReport
@@ -31,6 +31,11 @@ SOUND = Add("cpu", torch.float32, 1000)
 class AddsTheWrongThing(Add):
     def run_kops(self, x, y, out):
         return kops.add(x, x, out=out)
+
+
+class AllowsNoScratch(Matmul):
+    def scratch_limit(self):
+        return 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,9 @@ def test_every_suite_runs_and_is_right(tmp_path):
         assert 0 < suite["minimum"] <= suite["geometric_mean"]
         for case in suite["cases"]:
             assert case["kernel"] in [candidate["name"] for candidate in case["candidates"]]
+    for case in results["matmul"]["cases"] + results["softmax"]["cases"]:
+        assert 0 < case["scratch_bytes"] <= case["scratch_limit"]
+        assert case["tuning_seconds"] > 0
 
 
 @pytest.mark.parametrize("arguments", [["nonesuch"], ["add", "-k", "nonesuch"]])
@@ -66,6 +74,10 @@ def test_an_empty_selection_is_an_error(arguments):
     done = bench(*arguments)
     assert done.returncode == 2
     assert "'nonesuch'" in done.stderr
+
+
+def test_a_pattern_selects_suites():
+    assert match_suites(["softmax_[bs]*", "add"]) == ["softmax_backward", "softmax_sizes", "add"]
 
 
 @pytest.mark.parametrize("suite", suites.names())
@@ -77,7 +89,11 @@ def test_one_bad_element_is_noticed(suite, error):
     assert expected.mismatch(result) is None
     for tensor in tensors_of(result):
         right = tensor.clone()
-        tensor[(-1,) * tensor.ndim] += error * tensor.abs().max()
+        last = (-1,) * tensor.ndim
+        if tensor.is_floating_point():
+            tensor[last] += error * tensor.abs().max()
+        else:
+            tensor[last] = poison(tensor.dtype) if math.isnan(error) else tensor[last] + 1
         assert expected.mismatch(result) is not None
         tensor.copy_(right)
 
@@ -98,6 +114,11 @@ def test_a_wrong_result_fails_and_is_left_out_of_the_mean():
     report.add(case, row)
     assert report.failed_cases() == 1
     assert report.as_json()["geometric_mean"] is None
+
+
+def test_scratch_beyond_the_limit_fails():
+    row = measure(AllowsNoScratch("cpu", torch.float32, 64, 64, 64), SETTINGS)
+    assert row.kops.failure == f"{row.scratch_bytes} bytes of scratch pass the limit of 0"
 
 
 def test_the_ratio_is_to_the_first_peers_faster_setting():
@@ -143,3 +164,10 @@ def test_the_rate_is_that_of_the_nearer_limit():
     assert square == peaks.Rate(pytest.approx(500), "TFLOP/s", pytest.approx(500 / 989))
     skinny = peaks.rate(Matmul("cuda", torch.float16, 1, 1000, 1000), 1e-6, h200)
     assert skinny == peaks.Rate(pytest.approx(2004), "GB/s", pytest.approx(2004 / 4800))
+
+
+@pytest.mark.parametrize(("suite", "tflops"), [("tf32", 494.5), ("int8", 1978), ("fp8", 1978)])
+def test_each_type_has_its_own_peak(suite, tflops):
+    case = max(suites.load(f"matmul_{suite}", "cuda", None), key=lambda case: case.flops())
+    seconds = case.flops() / (tflops * 1e12)
+    assert peaks.rate(case, seconds, peaks.PEAKS["NVIDIA H200"]).share_of_peak == pytest.approx(1)
