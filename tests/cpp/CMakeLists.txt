@@ -75,9 +75,11 @@ add_executable(kops_tests
   limits_test.cpp
   loading_test.cpp
   matmul_test.cpp
+  matmul_tiles_test.cpp
   merge_test.cpp
   planner_test.cpp
   schedule_test.cpp
+  scratch_test.cpp
   softmax_backward_test.cpp
   softmax_test.cpp
   sparse_attention_test.cpp

@@ -56,6 +56,28 @@ TEST_P(Add, AnyLayoutOfEachTensor) {
   }
 }
 
+TEST_P(Add, EachTensorStartsAnywhereInAVector) {
+  for (const Shape& y : {Shape{11, 203}, Shape{203}, Shape{11, 1}}) {
+    for (const int offset : {1, 4, 7}) {
+      const Layout layout{.offset = offset};
+      const AddSpec spec{.type = Type::f16, .x = {11, 203}, .y = y};
+      AddSpec alike = spec;
+      for (const auto tensor : {&AddSpec::x_layout, &AddSpec::y_layout, &AddSpec::out_layout}) {
+        AddSpec alone = spec;
+        alone.*tensor = alike.*tensor = layout;
+        check(alone);
+      }
+      check(alike);
+    }
+  }
+}
+
+TEST_P(Add, MoreThanRunsAtOnceHuge) {
+  const int rows = on_gpu() ? 4001 : 201;
+  check({.type = Type::f16, .x = {rows, 1031}});
+  check({.type = Type::bf16, .x = {rows, 1031}, .y = Shape{1031}, .in_place = AddSpec::kOverX});
+}
+
 TEST_P(Add, InPlace) {
   for (const auto in_place : {AddSpec::kOverX, AddSpec::kOverY, AddSpec::kOverBoth}) {
     for (const Layout& layout : kOutputLayouts) {

@@ -97,6 +97,16 @@ TEST_P(BadArguments, MatmulTypes) {
   expect_unsupported(multiply(i64, i64, i64), "kops_matmul: a", {"f16", "got int64"});
 }
 
+TEST_P(BadArguments, AnUnsupportedMixOfTypesListsTheSupportedOnes) {
+  const Mentions supported = {"f16 or bf16 to the same or f32", "f32 to f32", "f64 to f64",
+                              "int8 to int32", "int8 or fp8 (e4m3fn, e5m2) to f16, bf16 or f32"};
+  expect_invalid(multiply(f16, i8, f16), "kops_matmul: b", supported);
+  expect_invalid(multiply(e4m3, bf16, bf16), "kops_matmul: b", supported);
+  expect_invalid(multiply(f16, f16, bf16), "kops_matmul: out", supported);
+  expect_invalid(multiply(i8, i8, i8), "kops_matmul: out", supported);
+  expect_unsupported(multiply(u8, u8, i32), "kops_matmul: a", supported);
+}
+
 TEST_P(BadArguments, MatmulOptions) {
   expect_invalid(multiply(f32, f32, f32, {.bias = tensor({4})}), "kops_matmul: bias",
                  {"[4, 6]", "[4]"});

@@ -49,8 +49,7 @@ TEST(Harness, CatchesOneWrongElementOrStrayByte) {
   for (const Call& call : one_call_of_each(Device::cpu)) {
     SCOPED_TRACE(call.label);
     const auto nudge = [](Type type, std::byte* first) {
-      const double value = load(type, first);
-      store(type, first, value + 4 * std::sqrt(epsilon(type)) * (value != 0 ? value : 1));
+      store(type, first, load(type, first) * (1 + 4 * std::sqrt(epsilon(type))));
     };
     EXPECT_EQ(faults_after(call, [](Type, std::byte*) {}), "");
     EXPECT_NE(faults_after(call, nudge), "");

@@ -8,9 +8,6 @@ namespace {
 class Matmul : public OperationTest<MatmulSpec> {};
 KOPS_RUN_ON_EACH_DEVICE(Matmul);
 
-constexpr std::array kActivations{KOPS_ACTIVATION_NONE, KOPS_ACTIVATION_RELU, KOPS_ACTIVATION_GELU,
-                                  KOPS_ACTIVATION_GELU_TANH, KOPS_ACTIVATION_SILU};
-
 TEST_P(Matmul, SizesAroundTileEdges) {
   const std::vector<std::array<int, 3>> sizes{
       {1, 1, 1},    {1, 64, 200},  {200, 1, 64},   {2, 3, 5},      {15, 17, 33},
@@ -23,7 +20,7 @@ TEST_P(Matmul, SizesAroundTileEdges) {
   }
 }
 
-TEST_P(Matmul, OrdinaryInputsTakeTheFastKernel) {
+TEST_P(Matmul, OrdinaryInputsTakeAFastKernel) {
   for (const Type type : kFloatTypes) {
     for (const Layout& a : {Layout{}, kTransposed}) {
       for (const Layout& b : {Layout{}, kTransposed}) {

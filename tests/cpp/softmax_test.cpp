@@ -41,9 +41,10 @@ TEST_P(Softmax, MoreRowsThanRunAtOnceHuge) {
   check({.type = Type::f16, .shape = {4099, 512}});
   check({.type = Type::bf16, .shape = {601, 4097}});
   check({.type = Type::f32, .shape = {70, 50257}});
+  if (on_gpu()) check({.type = Type::bf16, .shape = {100003, 37}});
 }
 
-TEST_P(Softmax, OrdinaryInputsTakeTheFastKernel) {
+TEST_P(Softmax, OrdinaryInputsTakeAFastKernel) {
   for (const Type type : {Type::f16, Type::bf16, Type::f32}) {
     for (const int length : {128, 1024, 50257}) {
       check({.type = type, .shape = {2, 3, length}, .fast = true});
@@ -60,6 +61,45 @@ TEST_P(Softmax, EveryAxis) {
   check({.shape = {3000, 33}, .axis = 0});
   check({.shape = {3000, 33}, .axis = 0, .x_layout = kTransposed, .out_layout = kTransposed});
   check({.shape = {77}});
+}
+
+TEST_P(Softmax, OtherAxesAtEveryLength) {
+  // Neighbours that fill whole vectors, and that do not.
+  for (const Shape& shape : {Shape{3, 13, 264}, Shape{2, 200, 136}, Shape{1, 1733, 67},
+                             Shape{1, 9001, 24}, Shape{1, 40001, 3}}) {
+    check({.type = Type::bf16, .shape = shape, .axis = 1, .fast = true});
+    check({.shape = shape,
+           .axis = 1,
+           .scale = 0.5,
+           .bias = Operand{{shape[1], 1}},
+           .mask = Operand{shape},
+           .log = true,
+           .in_place = true});
+  }
+}
+
+TEST_P(Softmax, OddRowsStartAtEveryPlaceInAVector) {
+  for (const int length : {9, 197, 3001, 20001}) {
+    const Shape shape{9, length};
+    check({.type = Type::f16,
+           .shape = shape,
+           .scale = 0.5,
+           .bias = Operand{{length}},
+           .mask = Operand{shape},
+           .fast = true});
+    check({.type = Type::bf16, .shape = shape, .log = true, .x_layout = {.padding = 2}});
+  }
+}
+
+TEST_P(Softmax, RowsTooLongForAClusterHuge) {
+  check({.type = Type::bf16, .shape = {1, 1200001}, .in_place = true});
+  check({.shape = {1, 600000}, .mask = Operand{{600000}}, .log = true});
+}
+
+TEST_P(Softmax, SharedRowsGiveTheSameBitsEachTime) {
+  const SoftmaxSpec spec{.shape = {2, 70001}};
+  expect_same_bits_in_any_workspace(prepare(device(), spec));
+  expect_same_bits_in_any_workspace(prepare(device(), SoftmaxBackwardSpec{spec}));
 }
 
 TEST_P(Softmax, ScaleAndLog) {

@@ -166,7 +166,11 @@ Call prepare(Device device, const MatmulSpec& spec) {
   if (spec.beta != 0) tensors.out.randomize(seeds.bits());
   if (spec.edit) spec.edit(tensors);
 
-  Call call{.device = device, .label = "matmul", .fast_kernel = spec.fast ? "cublaslt" : ""};
+  Call call{.device = device,
+            .label = "matmul",
+            .tensor_core_kernel = spec.tensor_core_kernel,
+            .beats_generic = spec.fast,
+            .hopper_kernel = spec.hopper_kernel};
   call.add_input("a", tensors.a);
   call.add_input("b", tensors.b);
   call.add_input("bias", tensors.bias);

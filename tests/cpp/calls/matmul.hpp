@@ -4,6 +4,10 @@
 
 namespace kops_test {
 
+inline constexpr std::array kActivations{KOPS_ACTIVATION_NONE, KOPS_ACTIVATION_RELU,
+                                         KOPS_ACTIVATION_GELU, KOPS_ACTIVATION_GELU_TANH,
+                                         KOPS_ACTIVATION_SILU};
+
 struct MatmulTensors {
   Array a, b, bias, scale_a, scale_b, out;
 };
@@ -23,8 +27,10 @@ struct MatmulSpec {
   std::function<void(const MatmulTensors&)> edit;
   /// Compare only every so many rows, and the last. The rest must be finite.
   std::int64_t row_sampling = 1;
-  /// On Hopper, `cublaslt` must come first.
+  /// On a GPU, `generic` must not come first.
   bool fast = false;
+  /// Kernels that must be candidates: on Hopper, and on any GPU.
+  std::string hopper_kernel, tensor_core_kernel;
   std::uint64_t seed = 0;
 };
 

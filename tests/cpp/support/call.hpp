@@ -43,6 +43,8 @@ struct Call {
   std::string tensor_core_kernel;
   /// When set, `generic` must not be the first candidate on any GPU.
   bool beats_generic = false;
+  /// When set, a kernel that must be a candidate on a Hopper GPU.
+  std::string hopper_kernel;
 
   /// Each of these extends the label, and does nothing for what is left out.
   void add_input(const char* name, const Array& input);

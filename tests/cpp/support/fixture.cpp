@@ -63,6 +63,11 @@ void expect_fast_kernels(const Call& call, const Report& report) {
       problem += "\n  " + kernel + " should be a candidate, ahead of generic";
     }
   }
+  if (const std::string& kernel = call.hopper_kernel;
+      !kernel.empty() && gpu::is_hopper() &&
+      std::ranges::count(report.candidates, kernel, kernel_of) == 0) {
+    problem += "\n  " + kernel + " should be a candidate";
+  }
   if (call.beats_generic && first == "generic") problem += "\n  generic should not come first";
   if (problem.empty()) return;
   for (std::size_t i = 0; i < report.declined.size(); ++i) {
