@@ -37,8 +37,11 @@ add_library(kops_cuda OBJECT
   measuring.cu
   memory.cpp
   runtime.cpp
+  softmax/backward.cu
+  softmax/forward.cu
   softmax/generic.cu
-  softmax/resident.cu
+  softmax/packed.cu
+  softmax/tiling.cpp
   sparse/generic_products.cu
   sparse/generic_softmax.cu
   tile/row_map.cpp)

@@ -7,7 +7,10 @@ namespace kops::cuda {
 
 extern const Kernel<MatmulProblem> kMatmulCublaslt, kMatmulCublasltStaged, kMatmulGeneric;
 extern const Kernel<AddProblem> kAddVector, kAddGeneric;
-extern const Kernel<SoftmaxProblem> kSoftmaxResident, kSoftmaxGeneric;
+extern const Kernel<SoftmaxProblem> kSoftmaxPacked, kSoftmaxResident, kSoftmaxTwoPass,
+    kSoftmaxGeneric;
+extern const Kernel<SoftmaxBackwardProblem> kSoftmaxBackwardResident, kSoftmaxBackwardTwoPass,
+    kSoftmaxBackwardGeneric;
 extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm80Split,
     kAttentionSm90Wgmma, kAttentionSm80Mma, kAttentionSm90Gather, kAttentionSm80Gather,
     kAttentionGeneric;
@@ -24,7 +27,10 @@ extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardGeneric;
 const KernelTables& kernel_tables() {
   static constexpr std::array kMatmul{&kMatmulCublaslt, &kMatmulCublasltStaged, &kMatmulGeneric};
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
-  static constexpr std::array kSoftmax{&kSoftmaxResident, &kSoftmaxGeneric};
+  static constexpr std::array kSoftmax{&kSoftmaxPacked, &kSoftmaxResident, &kSoftmaxTwoPass,
+                                       &kSoftmaxGeneric};
+  static constexpr std::array kSoftmaxBackward{&kSoftmaxBackwardResident, &kSoftmaxBackwardTwoPass,
+                                               &kSoftmaxBackwardGeneric};
   static constexpr std::array kAttention{
       &kAttentionSm80Decode, &kAttentionSm80Split,  &kAttentionSm90Wgmma, &kAttentionSm80Mma,
       &kAttentionSm90Gather, &kAttentionSm80Gather, &kAttentionGeneric};
@@ -48,7 +54,7 @@ const KernelTables& kernel_tables() {
                                         kDsd,
                                         kSparseSoftmax,
                                         kSparseSoftmaxBackward,
-                                        {}};
+                                        kSoftmaxBackward};
   return kTables;
 }
 

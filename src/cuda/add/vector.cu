@@ -1,110 +1,224 @@
-// out = x + y in 16-byte vectors.
+// out = x + y in 16-byte packs, which start at aligned addresses of `out`.
 //
-// Tiling: a block is [rows][lanes] threads, and each thread takes `kVectors` vectors of one row,
-// all loaded before the first is stored. A long row spans several blocks, of which the first also
-// adds the elements before and after the row's whole vectors.
+// Tiling: a thread takes one pack of three tensors that are each a single run, aligned alike. That
+// kernel is as short as can be, since small sums last about a microsecond. Otherwise a thread takes
+// two packs, from any rows, and reads each input as a vector, as one broadcast value, or element by
+// element.
 //
-// Limits: contiguous rows, which start at the same offset within 16 bytes in all three tensors.
-#include <bit>
-
+// Limits: tensors aligned to their type; contiguous rows in `out`; under 2^31 packs.
 #include "core/add_problem.hpp"
 #include "core/kernel.hpp"
-#include "core/text.hpp"
-#include "cuda/element.cuh"
 #include "cuda/launch.cuh"
+#include "cuda/pack.cuh"
+#include "cuda/ptx/sm90.cuh"
+#include "cuda/row_offsets.cuh"
 
 namespace kops::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-/// One lane for each element that a row's head or tail can have.
-constexpr int kMinLanes = 8;
+constexpr int kMaxThreads = 512;
+constexpr int kRowPacksPerThread = 2;
+
+using Offsets = RowOffsets<AddProblem::kOperands>;
 
 template <class T>
-__device__ T add_pair(T x, T y) {
+using Packed = Pack<T, Vector<T>::kSize>;
+
+template <class T>
+__device__ __forceinline__ T add_pair(T x, T y) {
   return static_cast<T>(static_cast<SumType<T>>(x) + static_cast<SumType<T>>(y));
 }
 
-template <class T, int kVectors>
-__global__ void __launch_bounds__(kThreads)
-    add_vectors(const __grid_constant__ AddProblem problem, unsigned blocks_per_row) {
-  const unsigned row_group = blockIdx.x / blocks_per_row;
-  const unsigned piece = blockIdx.x % blocks_per_row;
-  const std::int64_t row = std::int64_t{row_group} * blockDim.y + threadIdx.y;
-  if (row >= problem.rows.count) return;
-
-  const auto offsets = problem.rows.offsets(row);
-  const T* x = reinterpret_cast<const T*>(problem.x.data) + offsets[AddProblem::kX];
-  const T* y = reinterpret_cast<const T*>(problem.y.data) + offsets[AddProblem::kY];
-  T* out = reinterpret_cast<T*>(problem.out.data) + offsets[AddProblem::kOut];
-  const VectorSplit<T, std::int64_t> split(out, problem.length);
-  const std::int64_t first = std::int64_t{piece} * kVectors * blockDim.x + threadIdx.x;
-
-  Vector<T> xs[kVectors];
-  Vector<T> ys[kVectors];
+template <class T>
+__device__ __forceinline__ Packed<T> add_packs(const Packed<T>& x, const Packed<T>& y) {
+  Packed<T> sum;
+  if constexpr (sizeof(T) == 2) {
+    // Rounded once, so the same as a sum in f32.
+    using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
 #pragma unroll
-  for (int i = 0; i < kVectors; ++i) {
-    const std::int64_t vector = first + i * blockDim.x;
-    if (vector >= split.vectors) break;
-    xs[i] = Vector<T>::load(x + split.vector_start(vector));
-    ys[i] = Vector<T>::load(y + split.vector_start(vector));
-  }
-#pragma unroll
-  for (int i = 0; i < kVectors; ++i) {
-    const std::int64_t vector = first + i * blockDim.x;
-    if (vector >= split.vectors) break;
-#pragma unroll
-    for (int j = 0; j < Vector<T>::kSize; ++j) {
-      xs[i].values[j] = add_pair(xs[i].values[j], ys[i].values[j]);
+    for (int e = 0; e < Vector<T>::kSize; e += 2) {
+      const Pair pair =
+          __hadd2(Pair(x.values[e], x.values[e + 1]), Pair(y.values[e], y.values[e + 1]));
+      sum.values[e] = pair.x;
+      sum.values[e + 1] = pair.y;
     }
-    xs[i].store(out + split.vector_start(vector));
+  } else {
+#pragma unroll
+    for (int e = 0; e < Vector<T>::kSize; ++e) {
+      sum.values[e] = x.values[e] + y.values[e];
+    }
   }
+  return sum;
+}
 
-  if (first < split.head) out[first] = add_pair(x[first], y[first]);
-  if (first < split.tail) {
-    const std::int64_t last = problem.length - 1 - first;
-    out[last] = add_pair(x[last], y[last]);
+/// The pointers are to the first of `packs` whole packs. Threads past those add the `head` elements
+/// before them and the `tail` after them.
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads)
+    add_run(const T* x, const T* y, T* out, unsigned packs, int head, int tail) {
+  const unsigned pack = blockIdx.x * blockDim.x + threadIdx.x;
+  const std::int64_t first = std::int64_t{pack} * Vector<T>::kSize;
+  ptx::follow_previous_kernel();
+  if (pack < packs) {
+    const auto sum = add_packs<T>(Packed<T>::load(reinterpret_cast<const std::byte*>(x + first)),
+                                  Packed<T>::load(reinterpret_cast<const std::byte*>(y + first)));
+    sum.store(reinterpret_cast<std::byte*>(out + first));
+  } else if (const int edge = static_cast<int>(pack - packs) - head; edge < tail) {
+    const std::int64_t index = edge < 0 ? edge : std::int64_t{packs} * Vector<T>::kSize + edge;
+    out[index] = add_pair(x[index], y[index]);
   }
 }
 
-struct Tiling {
-  int lanes = 0;
-  std::int64_t blocks_per_row = 0;
-  std::int64_t blocks = 0;
-
-  Tiling(const AddProblem& problem, std::int64_t vectors_per_thread) {
-    const std::int64_t threads =
-        ceil_div(problem.length * size_of(problem.out.dtype), kVectorBytes * vectors_per_thread);
-    lanes = static_cast<int>(
-        std::bit_ceil<std::uint64_t>(clamp_to<std::int64_t>(threads, kMinLanes, kThreads)));
-    blocks_per_row = ceil_div<std::int64_t>(threads, lanes);
-    blocks = blocks_per_row * ceil_div<std::int64_t>(problem.rows.count, kThreads / lanes);
-  }
+struct Rows {
+  std::array<std::byte*, AddProblem::kOperands> data;
+  /// Along a row, in bytes.
+  std::array<std::int64_t, AddProblem::kOperands> steps;
+  std::int64_t length;
+  int packs;
+  Divisor packs_per_row;
+  Offsets offsets;
 };
 
+/// One pack's place in all three tensors.
+template <class T>
+class Place {
+ public:
+  Place() = default;
+
+  __device__ __forceinline__ Place(const Rows& rows, int pack) : row_(pack / rows.packs_per_row) {
+    std::byte* row = rows.data[AddProblem::kOut] + rows.offsets.of(row_, AddProblem::kOut);
+    const auto lead =
+        static_cast<int>(reinterpret_cast<std::uintptr_t>(row) % kVectorBytes / sizeof(T));
+    first_ = std::int64_t{pack % rows.packs_per_row} * kWidth - lead;
+    target_ = row + first_ * static_cast<int>(sizeof(T));
+    const int before = first_ < 0 ? lead : 0;
+    const auto end = static_cast<int>(clamp_to<std::int64_t>(rows.length - first_, 0, kWidth));
+    bounds_ = {-before, 1, pack < rows.packs ? end - before : 0};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Packed<T> read(const Rows& rows, int operand) const {
+    const std::int64_t step = rows.steps[operand];
+    const std::byte* source = rows.data[operand] + rows.offsets.of(row_, operand) + first_ * step;
+    if (whole() && step == sizeof(T) && is_aligned(source, kVectorBytes)) {
+      return Packed<T>::load(source);
+    }
+    if (whole() && step == 0) {
+      Packed<T> copies;
+#pragma unroll
+      for (int e = 0; e < kWidth; ++e) {
+        copies.values[e] = *reinterpret_cast<const T*>(source);
+      }
+      return copies;
+    }
+    return Packed<T>::gather(source, step, bounds_, T{});
+  }
+
+  __device__ __forceinline__ void write(const Packed<T>& pack) const {
+    if (whole()) {
+      pack.store(target_);
+    } else {
+      pack.scatter(target_, sizeof(T), bounds_);
+    }
+  }
+
+ private:
+  static constexpr int kWidth = Vector<T>::kSize;
+
+  [[nodiscard]] __device__ __forceinline__ bool whole() const { return bounds_.limit == kWidth; }
+
+  int row_;
+  /// The column of the first element, which may lie before the row.
+  std::int64_t first_;
+  std::byte* target_;
+  PackBounds bounds_;
+};
+
+template <class T>
+__global__ void __launch_bounds__(kMaxThreads) add_rows(const __grid_constant__ Rows rows) {
+  Place<T> places[kRowPacksPerThread];
+#pragma unroll
+  for (int i = 0; i < kRowPacksPerThread; ++i) {
+    places[i] = {
+        rows, static_cast<int>((blockIdx.x * kRowPacksPerThread + i) * blockDim.x + threadIdx.x)};
+  }
+  ptx::follow_previous_kernel();
+
+  Packed<T> xs[kRowPacksPerThread];
+  Packed<T> ys[kRowPacksPerThread];
+#pragma unroll
+  for (int i = 0; i < kRowPacksPerThread; ++i) {
+    xs[i] = places[i].read(rows, AddProblem::kX);
+    ys[i] = places[i].read(rows, AddProblem::kY);
+  }
+#pragma unroll
+  for (int i = 0; i < kRowPacksPerThread; ++i) {
+    places[i].write(add_packs<T>(xs[i], ys[i]));
+  }
+}
+
+/// The most that any row of `out` touches.
+std::int64_t packs_per_row(const AddProblem& problem) {
+  const int size = size_of(problem.out.dtype);
+  std::int64_t strides = 0;
+  for (int axis = 0; axis < problem.rows.rank; ++axis) {
+    strides |= problem.rows.stride[axis][AddProblem::kOut];
+  }
+  const int lead = kVectorBytes - common_alignment(kVectorBytes, problem.out.data, strides * size);
+  return ceil_div<std::int64_t>(lead + problem.length * size, kVectorBytes);
+}
+
+bool is_one_run(const AddProblem& problem) {
+  return problem.rows.count == 1 && problem.x.stride[0] == 1 && problem.y.stride[0] == 1 &&
+         splits_alike(problem.x, AddProblem::kX, problem.out, AddProblem::kOut, problem.rows) &&
+         splits_alike(problem.y, AddProblem::kY, problem.out, AddProblem::kOut, problem.rows);
+}
+
 const char* reject(const AddProblem& problem, const Device& /*device*/) {
-  if (problem.x.stride[0] != 1 || problem.y.stride[0] != 1 || problem.out.stride[0] != 1) {
-    return "the innermost axis is not contiguous in all three tensors";
+  if (problem.out.stride[0] != 1) return "the innermost axis of out is not contiguous";
+  for (const Strided<1>* array : {&problem.x, &problem.y, &problem.out}) {
+    if (!is_aligned(array->data, size_of(array->dtype)))
+      return "a tensor is not aligned to its type";
   }
-  if (!splits_alike(problem.x, AddProblem::kX, problem.out, AddProblem::kOut, problem.rows) ||
-      !splits_alike(problem.y, AddProblem::kY, problem.out, AddProblem::kOut, problem.rows)) {
-    return "the tensors' rows are not aligned alike";
-  }
-  return Tiling(problem, 1).blocks > kMaxBlocks ? "too many elements for one grid" : nullptr;
+  const bool fits = problem.rows.count * packs_per_row(problem) <= Offsets::kMaxRows;
+  return fits ? nullptr : "too many elements for one grid";
 }
 
 std::vector<Config> configs(const AddProblem& /*problem*/, const Device& /*device*/) {
-  return {{"x1", {1}}, {"x4", {4}}};
+  return {{"t256", {256}}, {"t128", {128}}, {"t512", {512}}, {"t64", {64}}};
+}
+
+template <class T>
+void launch_run(const AddProblem& problem, Grid grid, const Device& device) {
+  T* out = problem.out.typed_at<T>(0);
+  const auto gap = (0 - reinterpret_cast<std::uintptr_t>(out)) % kVectorBytes / sizeof(T);
+  const auto head = static_cast<int>(std::min<std::int64_t>(gap, problem.length));
+  const std::int64_t packs = (problem.length - head) / Vector<T>::kSize;
+  const auto tail = static_cast<int>((problem.length - head) % Vector<T>::kSize);
+  grid.blocks = ceil_div<std::int64_t>(packs + head + tail, grid.threads.x);
+  launch(add_run<T>, grid, device, problem.x.typed_at<T>(head), problem.y.typed_at<T>(head),
+         out + head, static_cast<unsigned>(packs), head, tail);
+}
+
+template <class T>
+void launch_rows(const AddProblem& problem, Grid grid, const Device& device) {
+  constexpr int kSize = sizeof(T);
+  const auto row_packs = static_cast<int>(packs_per_row(problem));
+  const Rows rows{.data = {problem.x.data, problem.y.data, problem.out.data},
+                  .steps = {problem.x.stride[0] * kSize, problem.y.stride[0] * kSize, kSize},
+                  .length = problem.length,
+                  .packs = static_cast<int>(problem.rows.count * row_packs),
+                  .packs_per_row = Divisor(row_packs),
+                  .offsets = Offsets(problem.rows, {kSize, kSize, kSize})};
+  grid.blocks = ceil_div<std::int64_t>(rows.packs, grid.threads.x * kRowPacksPerThread);
+  launch(add_rows<T>, grid, device, rows);
 }
 
 void run(const AddProblem& problem, const Config& config, std::byte* /*workspace*/,
          const Device& device) {
-  const std::int64_t vectors_per_thread = config.knobs[0];
-  const Tiling tiling(problem, vectors_per_thread);
+  const Grid grid{.threads = dim3(config.knobs[0]),
+                  .early_start = device.info().compute_capability == 90};
   with_float_type(problem.out.dtype, [&]<class T>(std::type_identity<T>) {
-    launch(vectors_per_thread == 1 ? add_vectors<T, 1> : add_vectors<T, 4>,
-           {tiling.blocks, dim3(tiling.lanes, kThreads / tiling.lanes)}, device, problem,
-           static_cast<unsigned>(tiling.blocks_per_row));
+    (is_one_run(problem) ? launch_run<T> : launch_rows<T>)(problem, grid, device);
   });
 }
 

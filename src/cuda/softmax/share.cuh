@@ -1,0 +1,275 @@
+// A thread's share of a tile: where its packs lie, and how they reach shared memory and leave it.
+//
+// A thread alone reads what it copies, so threads meet only to reduce, and in place is safe.
+#pragma once
+
+#include "cuda/launch.cuh"
+#include "cuda/pack.cuh"
+#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/sm90.cuh"
+#include "cuda/row_offsets.cuh"
+#include "cuda/softmax/tiling.hpp"
+
+namespace kops::cuda::softmax {
+
+/// Steps are in bytes.
+struct Operand {
+  std::byte* data = nullptr;
+  /// To the next place on the axis, and to the neighbouring row of a strip.
+  std::int64_t axis_step = 0, neighbour_step = 0;
+  /// To a thread's next pack, and to a pack's next element.
+  std::int64_t pack_step = 0, element_step = 0;
+  /// Where its packs start in shared memory.
+  int held_offset = 0;
+};
+
+/// A tiling, worked out for the kernel.
+struct Plan {
+  std::array<Operand, kOperands> operands;
+  std::int64_t length;
+  int tiles, threads;
+  Tiling tiling;
+  Divisor pieces;
+  /// The places on the axis between a thread's packs, and in a piece.
+  Divisor pack_distance;
+  int piece_length;
+  /// For strips: log2 of `across`, and the rows and strips that lie side by side.
+  int across_shift = 0, neighbours = 0;
+  Divisor strips;
+  /// The rows between a pack's elements. Packs that cannot be vectors are interleaved, so that
+  /// their single accesses coalesce.
+  int spread = 1;
+  RowOffsets<kOperands> offsets;
+
+  Plan(const Tensors& tensors, const Tiling& tiling)
+      : length(tensors.length),
+        tiles(static_cast<int>(tiling.tiles(tensors))),
+        threads(tiling.threads()),
+        tiling(tiling),
+        pieces(tiling.pieces),
+        pack_distance(tensors.in_strips() ? tiling.lanes / tiling.across
+                                          : tiling.lanes * tensors.width()),
+        piece_length(pack_distance.value() * tiling.depth),
+        offsets(tile_nest(tensors, tiling), element_sizes(tensors)) {
+    if (tensors.in_strips()) {
+      across_shift = std::countr_zero<unsigned>(tiling.across);
+      neighbours = static_cast<int>(tensors.neighbours());
+      strips = Divisor(ceil_div(neighbours, tiling.across * tensors.width()));
+      if (tensors.line_alignment(kVectorBytes) < kVectorBytes) spread = tiling.across;
+    }
+    int held_offset = tiling.packs_offset(tensors);
+    for (int index = 0; index < kOperands; ++index) {
+      const Strided<1>& array = tensors.arrays[index];
+      if (!array) continue;
+      Operand& operand = operands[index];
+      operand.data = array.data;
+      // A row of one element has no stride, but its pack starts before it like any other.
+      const std::int64_t stride = length == 1 ? 1 : array.stride[0];
+      operand.axis_step = operand.element_step = stride * size_of(array.dtype);
+      operand.pack_step = operand.axis_step * pack_distance.value();
+      if (tensors.in_strips()) {
+        const auto& strides = tensors.rows.stride[tensors.rows.rank - 1];
+        operand.neighbour_step = strides[index] * size_of(array.dtype);
+        operand.element_step = operand.neighbour_step * spread;
+      }
+      operand.held_offset = held_offset;
+      held_offset += tiling.threads() * tiling.depth * tensors.held_bytes(index);
+    }
+  }
+
+ private:
+  static LoopNest<kOperands> tile_nest(const Tensors& tensors, const Tiling& tiling) {
+    LoopNest<kOperands> nest = tensors.rows;
+    if (!tensors.in_strips()) return nest;
+    const std::int64_t strip_rows = tiling.across * tensors.width();
+    nest.extent[nest.rank - 1] = ceil_div(tensors.neighbours(), strip_rows);
+    for (std::int64_t& stride : nest.stride[nest.rank - 1]) {
+      stride *= strip_rows;
+    }
+    return nest;
+  }
+
+  static std::array<int, kOperands> element_sizes(const Tensors& tensors) {
+    std::array<int, kOperands> sizes{};
+    std::ranges::transform(tensors.arrays, sizes.begin(),
+                           [](const Strided<1>& array) { return size_of(array.dtype); });
+    return sizes;
+  }
+};
+
+__device__ __forceinline__ std::byte* shared_memory() {
+  extern __shared__ uint4 shared_vectors[];
+  return reinterpret_cast<std::byte*>(shared_vectors);
+}
+
+/// Starts copying a pack to shared memory.
+template <int kBytes>
+__device__ __forceinline__ void copy_pack(unsigned shared, const std::byte* global) {
+  if constexpr (kBytes < kVectorBytes) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+                 :
+                 : "r"(shared), "l"(global), "n"(kBytes)
+                 : "memory");
+  } else {
+#pragma unroll
+    for (int offset = 0; offset < kBytes; offset += kVectorBytes) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                   :
+                   : "r"(shared + offset), "l"(global + offset)
+                   : "memory");
+    }
+  }
+}
+
+/// T is the result's type. A *slot* numbers the packs of a block in shared memory.
+template <class T, bool kStrips>
+class Share {
+ public:
+  static constexpr int kWidth = Vector<T>::kSize;
+  /// The rows that a pack touches.
+  static constexpr int kRows = kStrips ? kWidth : 1;
+
+  /// A tile past the last one gives an empty share, whose thread still joins the reductions.
+  __device__ __forceinline__ Share(const Plan& plan, int result, int tile, int piece)
+      : plan_(plan), tile_(tile) {
+    const std::int64_t length = tile < plan.tiles ? plan.length : 0;
+    if constexpr (kStrips) {
+      cut_strip(length, piece);
+    } else {
+      cut_row(length, piece, plan.operands[result].data + plan.offsets.of(tile, result));
+    }
+  }
+
+  /// Starts bringing an operand's packs into shared memory. Elements outside the tile become
+  /// `filler`.
+  template <class Element>
+  __device__ __forceinline__ void fetch(int index, Element filler) const {
+    using Packed = Pack<Element, kWidth>;
+    const Operand& operand = plan_.operands[index];
+    const std::byte* first = address(index);
+    const Range whole = vectors<Element>(operand, first);
+
+    const std::byte* source = first + whole.begin * operand.pack_step;
+    unsigned target = ptx::shared_address(held_address<Element>(index, slot(whole.begin)));
+    const unsigned end = target + (whole.end - whole.begin) * plan_.threads * Packed::kBytes;
+#pragma unroll 1
+    for (; target < end; target += plan_.threads * Packed::kBytes, source += operand.pack_step) {
+      copy_pack<Packed::kBytes>(target, source);
+    }
+    // The others last, since these loads are waited for.
+#pragma unroll 1
+    for (int n = whole.begin > 0 ? 0 : whole.end; n < count_; n = max(n + 1, whole.end)) {
+      Packed::gather(first + n * operand.pack_step, operand.element_step, bounds(n), filler)
+          .store(held_address<Element>(index, slot(n)));
+    }
+  }
+
+  template <class Element>
+  [[nodiscard]] __device__ __forceinline__ Pack<Element, kWidth> held(int index, int slot) const {
+    return Pack<Element, kWidth>::load(held_address<Element>(index, slot));
+  }
+
+  /// Calls visit(slot) for each pack.
+  template <class Visit>
+  __device__ __forceinline__ void for_each(const Visit& visit) const {
+#pragma unroll 1
+    for (int current = slot(0); current < slot(count_); current += plan_.threads) {
+      visit(current);
+    }
+  }
+
+  /// Stores compute(slot) as each pack of an operand.
+  template <class Compute>
+  __device__ __forceinline__ void write(int index, const Compute& compute) const {
+    const Operand& operand = plan_.operands[index];
+    std::byte* target = address(index);
+    const Range whole = vectors<T>(operand, target);
+#pragma unroll 1
+    for (int n = 0; n < count_; ++n, target += operand.pack_step) {
+      const Pack<T, kWidth> pack = compute(slot(n));
+      if (n >= whole.begin && n < whole.end) {
+        pack.store(target);
+      } else {
+        pack.scatter(target, kStrips ? operand.element_step : sizeof(T), bounds(n));
+      }
+    }
+  }
+
+ private:
+  /// Of a thread's packs.
+  struct Range {
+    int begin, end;
+  };
+
+  /// Packs start at aligned addresses of the result, so the first and last may be partial.
+  __device__ __forceinline__ void cut_row(std::int64_t length, int piece, const std::byte* row) {
+    const auto low_bits = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row));
+    const auto lead = static_cast<int>((low_bits & (plan_.tiling.alignment - 1)) / sizeof(T));
+    const std::int64_t start = std::int64_t{piece} * plan_.piece_length - lead;
+    const auto extent =
+        static_cast<int>(clamp_to<std::int64_t>(length - start, 0, plan_.piece_length));
+    const int skipped = piece == 0 ? lead : 0;
+    const auto own = static_cast<int>(threadIdx.x * kWidth);
+    const int distance = plan_.pack_distance.value();
+
+    place_ = start + own;
+    bounds_ = {own - skipped, 1, extent - skipped};
+    count_ = (extent - own + distance - 1) / plan_.pack_distance;
+    whole_ = {own < skipped ? 1 : 0, (extent - own + distance - kWidth) / plan_.pack_distance};
+  }
+
+  __device__ __forceinline__ void cut_strip(std::int64_t length, int piece) {
+    const int across = plan_.tiling.across;
+    const auto column = static_cast<int>(threadIdx.x & (across - 1));
+    const int limit = plan_.neighbours - tile_ % plan_.strips * across * kWidth;
+
+    place_ = std::int64_t{piece} * plan_.piece_length + (threadIdx.x >> plan_.across_shift);
+    bounds_ = {plan_.spread == 1 ? column * kWidth : column, plan_.spread, limit};
+    const auto extent =
+        static_cast<int>(clamp_to<std::int64_t>(length - place_, 0, plan_.piece_length));
+    count_ = (extent + plan_.pack_distance.value() - 1) / plan_.pack_distance;
+    whole_ = {0, bounds_.holds(kWidth - 1) ? count_ : 0};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ PackBounds bounds(int n) const {
+    if constexpr (kStrips) return bounds_;
+    return {bounds_.first + n * plan_.pack_distance.value(), 1, bounds_.limit};
+  }
+
+  /// Of the first pack.
+  [[nodiscard]] __device__ __forceinline__ std::byte* address(int index) const {
+    const Operand& operand = plan_.operands[index];
+    return operand.data + plan_.offsets.of(tile_, index) + place_ * operand.axis_step +
+           (kStrips ? bounds_.first * operand.neighbour_step : 0);
+  }
+
+  /// The packs that can move as vectors.
+  template <class Element>
+  [[nodiscard]] __device__ __forceinline__ Range vectors(const Operand& operand,
+                                                         const std::byte* first) const {
+    const auto bits = reinterpret_cast<std::uintptr_t>(first) | operand.pack_step;
+    const bool aligned = bits % Pack<Element, kWidth>::kAlignment == 0;
+    return aligned && operand.element_step == sizeof(Element) ? whole_ : Range{0, 0};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int slot(int n) const {
+    return n * plan_.threads + static_cast<int>(threadIdx.y * blockDim.x + threadIdx.x);
+  }
+
+  template <class Element>
+  [[nodiscard]] __device__ __forceinline__ std::byte* held_address(int index, int slot) const {
+    return shared_memory() + plan_.operands[index].held_offset +
+           slot * Pack<Element, kWidth>::kBytes;
+  }
+
+  const Plan& plan_;
+  int tile_;
+  /// The first pack's place on the axis, and its bounds.
+  std::int64_t place_;
+  PackBounds bounds_;
+  int count_;
+  /// The packs that lie wholly within the tile.
+  Range whole_;
+};
+
+}  // namespace kops::cuda::softmax
