@@ -75,7 +75,7 @@ struct Contender {
     kops_report report = KOPS_REPORT_INIT;
     exec.report = &report;
     call(exec);
-    const std::string kernel = report.kernel;
+    std::string kernel = report.kernel;
     if (report.workspace_size == 0) return kernel;
     return kernel + " with " + std::to_string(report.workspace_size) + " bytes of workspace";
   }
