@@ -34,6 +34,7 @@ add_library(kops_cuda OBJECT
   matmul/cublaslt_product.cpp
   matmul/cublaslt_staged.cu
   matmul/generic.cu
+  matmul/sm80_mma.cu
   measuring.cu
   memory.cpp
   runtime.cpp

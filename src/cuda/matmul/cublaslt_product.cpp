@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "cuda/matmul/orders.hpp"
 #include "cuda/runtime.hpp"
 
 namespace kops::cuda {
@@ -15,19 +16,8 @@ constexpr std::int64_t kMaxBatches = 65535;
 /// cuBLASLt takes one batch axis; outer ones cost a launch for each of their entries.
 constexpr std::int64_t kMaxLaunches = 256;
 
-MatmulProblem with_column_major_result(MatmulProblem problem) {
-  if (problem.out.stride[0] == 1) return problem;
-  // (a b)' = b' a'
-  std::swap(problem.m, problem.n);
-  std::swap(problem.a, problem.b);
-  std::swap(problem.scale_a, problem.scale_b);
-  for (Strided<2>* matrix : {&problem.a, &problem.b, &problem.out, &problem.bias}) {
-    *matrix = transposed(*matrix);
-  }
-  for (auto& strides : problem.batches.stride) {
-    std::swap(strides[MatmulProblem::kA], strides[MatmulProblem::kB]);
-  }
-  return problem;
+MatmulProblem with_column_major_result(const MatmulProblem& problem) {
+  return problem.out.stride[0] == 1 ? problem : transposed_product(problem);
 }
 
 /// How a matrix lies in memory: as columns `pitch` apart, or as rows when transposed.
