@@ -11,7 +11,12 @@
 namespace kops::cuda {
 namespace {
 
-constexpr int kSuggestions = 8;
+/// The tuner runs each at least four times, and the later ones do not win on long products.
+int suggestions_for(const MatmulProblem& problem) {
+  constexpr double kLongProduct = 0x1p36;
+  const double terms = static_cast<double>(problem.m) * problem.n * problem.k;
+  return terms * problem.batches.count < kLongProduct ? 8 : 4;
+}
 
 struct Setting {
   std::string_view label;
@@ -93,7 +98,7 @@ const char* reject(const MatmulProblem& problem, const Device& /*device*/) {
 std::vector<Config> configs(const MatmulProblem& problem, const Device& device) {
   const CublasltProduct product(problem, device);
   std::vector<Config> found;
-  for (const auto& suggestion : product.suggest(kSuggestions)) {
+  for (const auto& suggestion : product.suggest(suggestions_for(problem))) {
     const Values values = read_settings(product.library(), suggestion.algo);
     if (!is_trustworthy(values, problem.k)) continue;
     Config config = make_config(values, suggestion.algo, suggestion.workspaceSize);
