@@ -6,6 +6,14 @@
 
 namespace kops::cuda {
 
+template <class To, class From>
+__device__ __forceinline__ To reinterpreted(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
 /// Which elements of a pack exist: those whose position `first + e * step` is in [0, limit).
 struct PackBounds {
   int first, step, limit;
@@ -30,9 +38,7 @@ struct Pack {
     for (int i = 0; i < kWords; ++i) {
       words[i] = reinterpret_cast<const Word*>(address)[i];
     }
-    Pack pack;
-    std::memcpy(static_cast<void*>(&pack), words, kBytes);
-    return pack;
+    return reinterpreted<Pack>(words);
   }
 
   __device__ __forceinline__ void store(std::byte* address) const {
@@ -64,8 +70,8 @@ struct Pack {
   }
 
  private:
-  using Word = std::conditional_t<kBytes == 4, unsigned,  //
-                                  std::conditional_t<kBytes == 8, uint2, uint4>>;
+  using Word =
+      std::conditional_t<kBytes == 4, unsigned, std::conditional_t<kBytes == 8, uint2, uint4>>;
   static constexpr int kWords = kBytes / sizeof(Word);
 };
 

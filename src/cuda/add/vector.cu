@@ -2,7 +2,7 @@
 //
 // Tiling: a thread takes one pack of three tensors that are each a single run, aligned alike. That
 // kernel is as short as can be, since small sums last about a microsecond. Otherwise a thread takes
-// two packs, from any rows, and reads each input as a vector, as one broadcast value, or element by
+// two packs of a row, and reads each input as a vector, as one broadcast value, or element by
 // element.
 //
 // Limits: tensors aligned to their type; contiguous rows in `out`; under 2^31 packs.
@@ -10,13 +10,14 @@
 #include "core/kernel.hpp"
 #include "cuda/launch.cuh"
 #include "cuda/pack.cuh"
+#include "cuda/prefetch.cuh"
 #include "cuda/ptx/sm90.cuh"
 #include "cuda/row_offsets.cuh"
 
 namespace kops::cuda {
 namespace {
 
-constexpr int kMaxThreads = 512;
+constexpr int kThreads = 128;
 constexpr int kRowPacksPerThread = 2;
 
 using Offsets = RowOffsets<AddProblem::kOperands>;
@@ -54,10 +55,14 @@ __device__ __forceinline__ Packed<T> add_packs(const Packed<T>& x, const Packed<
 /// The pointers are to the first of `packs` whole packs. Threads past those add the `head` elements
 /// before them and the `tail` after them.
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads)
-    add_run(const T* x, const T* y, T* out, unsigned packs, int head, int tail) {
-  const unsigned pack = blockIdx.x * blockDim.x + threadIdx.x;
+__global__ void __launch_bounds__(kThreads) add_run(const T* x, const T* y, T* out, unsigned packs,
+                                                    int head, int tail, unsigned prefetchers) {
+  const unsigned pack = blockIdx.x * kThreads + threadIdx.x;
   const std::int64_t first = std::int64_t{pack} * Vector<T>::kSize;
+  if (blockIdx.x < prefetchers && pack < packs) {
+    prefetch_to_l2(x + first);
+    prefetch_to_l2(y + first);
+  }
   ptx::follow_previous_kernel();
   if (pack < packs) {
     const auto sum = add_packs<T>(Packed<T>::load(reinterpret_cast<const std::byte*>(x + first)),
@@ -74,85 +79,91 @@ struct Rows {
   /// Along a row, in bytes.
   std::array<std::int64_t, AddProblem::kOperands> steps;
   std::int64_t length;
-  int packs;
-  Divisor packs_per_row;
+  int count;
+  Divisor row_threads;
   Offsets offsets;
 };
 
-/// One pack's place in all three tensors.
+/// A row of one tensor.
 template <class T>
-class Place {
+class Row {
  public:
-  Place() = default;
+  static constexpr int kWidth = Vector<T>::kSize;
 
-  __device__ __forceinline__ Place(const Rows& rows, int pack) : row_(pack / rows.packs_per_row) {
-    std::byte* row = rows.data[AddProblem::kOut] + rows.offsets.of(row_, AddProblem::kOut);
-    const auto lead =
-        static_cast<int>(reinterpret_cast<std::uintptr_t>(row) % kVectorBytes / sizeof(T));
-    first_ = std::int64_t{pack % rows.packs_per_row} * kWidth - lead;
-    target_ = row + first_ * static_cast<int>(sizeof(T));
-    const int before = first_ < 0 ? lead : 0;
-    const auto end = static_cast<int>(clamp_to<std::int64_t>(rows.length - first_, 0, kWidth));
-    bounds_ = {-before, 1, pack < rows.packs ? end - before : 0};
+  __device__ __forceinline__ Row(const Rows& rows, int row, int operand)
+      : start_(rows.data[operand] + rows.offsets.of(row, operand)), step_(rows.steps[operand]) {}
+
+  /// The elements between the row and the 16-byte boundary before it.
+  [[nodiscard]] __device__ __forceinline__ int lead() const {
+    return static_cast<int>(reinterpret_cast<std::uintptr_t>(start_) % kVectorBytes / sizeof(T));
   }
 
-  [[nodiscard]] __device__ __forceinline__ Packed<T> read(const Rows& rows, int operand) const {
-    const std::int64_t step = rows.steps[operand];
-    const std::byte* source = rows.data[operand] + rows.offsets.of(row_, operand) + first_ * step;
-    if (whole() && step == sizeof(T) && is_aligned(source, kVectorBytes)) {
-      return Packed<T>::load(source);
+  /// As bits, or the compiler would split even the vectors into their elements.
+  [[nodiscard]] __device__ __forceinline__ uint4 read(std::int64_t column,
+                                                      PackBounds bounds) const {
+    const std::byte* source = start_ + column * step_;
+    if (bounds.limit == kWidth && step_ == sizeof(T) && is_aligned(source, kVectorBytes)) {
+      return *reinterpret_cast<const uint4*>(source);
     }
-    if (whole() && step == 0) {
+    if (step_ == 0) {
       Packed<T> copies;
 #pragma unroll
       for (int e = 0; e < kWidth; ++e) {
         copies.values[e] = *reinterpret_cast<const T*>(source);
       }
-      return copies;
+      return reinterpreted<uint4>(copies);
     }
-    return Packed<T>::gather(source, step, bounds_, T{});
+    return reinterpreted<uint4>(Packed<T>::gather(source, step_, bounds, T{}));
   }
 
-  __device__ __forceinline__ void write(const Packed<T>& pack) const {
-    if (whole()) {
-      pack.store(target_);
+  __device__ __forceinline__ void write(std::int64_t column, PackBounds bounds,
+                                        const Packed<T>& pack) const {
+    std::byte* target = start_ + column * static_cast<int>(sizeof(T));
+    if (bounds.limit == kWidth) {
+      pack.store(target);
     } else {
-      pack.scatter(target_, sizeof(T), bounds_);
+      pack.scatter(target, sizeof(T), bounds);
     }
   }
 
  private:
-  static constexpr int kWidth = Vector<T>::kSize;
-
-  [[nodiscard]] __device__ __forceinline__ bool whole() const { return bounds_.limit == kWidth; }
-
-  int row_;
-  /// The column of the first element, which may lie before the row.
-  std::int64_t first_;
-  std::byte* target_;
-  PackBounds bounds_;
+  std::byte* start_;
+  std::int64_t step_;
 };
 
 template <class T>
-__global__ void __launch_bounds__(kMaxThreads) add_rows(const __grid_constant__ Rows rows) {
-  Place<T> places[kRowPacksPerThread];
+__global__ void __launch_bounds__(kThreads) add_rows(const __grid_constant__ Rows rows) {
+  constexpr int kWidth = Vector<T>::kSize;
+  const auto thread = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+  const int row = thread / rows.row_threads;
+  if (row >= rows.count) return;
+  const Row<T> x(rows, row, AddProblem::kX);
+  const Row<T> y(rows, row, AddProblem::kY);
+  const Row<T> out(rows, row, AddProblem::kOut);
+
+  std::int64_t columns[kRowPacksPerThread];
+  PackBounds bounds[kRowPacksPerThread];
 #pragma unroll
   for (int i = 0; i < kRowPacksPerThread; ++i) {
-    places[i] = {
-        rows, static_cast<int>((blockIdx.x * kRowPacksPerThread + i) * blockDim.x + threadIdx.x)};
+    const int pack = thread % rows.row_threads + i * rows.row_threads.value();
+    columns[i] = std::int64_t{pack} * kWidth - out.lead();
+    const int before = pack == 0 ? out.lead() : 0;
+    const auto end = static_cast<int>(clamp_to<std::int64_t>(rows.length - columns[i], 0, kWidth));
+    bounds[i] = {-before, 1, end - before};
   }
   ptx::follow_previous_kernel();
 
-  Packed<T> xs[kRowPacksPerThread];
-  Packed<T> ys[kRowPacksPerThread];
+  uint4 xs[kRowPacksPerThread];
+  uint4 ys[kRowPacksPerThread];
 #pragma unroll
   for (int i = 0; i < kRowPacksPerThread; ++i) {
-    xs[i] = places[i].read(rows, AddProblem::kX);
-    ys[i] = places[i].read(rows, AddProblem::kY);
+    xs[i] = x.read(columns[i], bounds[i]);
+    ys[i] = y.read(columns[i], bounds[i]);
   }
 #pragma unroll
   for (int i = 0; i < kRowPacksPerThread; ++i) {
-    places[i].write(add_packs<T>(xs[i], ys[i]));
+    out.write(columns[i], bounds[i],
+              add_packs<T>(reinterpreted<Packed<T>>(xs[i]), reinterpreted<Packed<T>>(ys[i])));
   }
 }
 
@@ -176,15 +187,12 @@ bool is_one_run(const AddProblem& problem) {
 const char* reject(const AddProblem& problem, const Device& /*device*/) {
   if (problem.out.stride[0] != 1) return "the innermost axis of out is not contiguous";
   for (const Strided<1>* array : {&problem.x, &problem.y, &problem.out}) {
-    if (!is_aligned(array->data, size_of(array->dtype)))
+    if (!is_aligned(array->data, size_of(array->dtype))) {
       return "a tensor is not aligned to its type";
+    }
   }
   const bool fits = problem.rows.count * packs_per_row(problem) <= Offsets::kMaxRows;
   return fits ? nullptr : "too many elements for one grid";
-}
-
-std::vector<Config> configs(const AddProblem& /*problem*/, const Device& /*device*/) {
-  return {{"t256", {256}}, {"t128", {128}}, {"t512", {512}}, {"t64", {64}}};
 }
 
 template <class T>
@@ -194,29 +202,29 @@ void launch_run(const AddProblem& problem, Grid grid, const Device& device) {
   const auto head = static_cast<int>(std::min<std::int64_t>(gap, problem.length));
   const std::int64_t packs = (problem.length - head) / Vector<T>::kSize;
   const auto tail = static_cast<int>((problem.length - head) % Vector<T>::kSize);
-  grid.blocks = ceil_div<std::int64_t>(packs + head + tail, grid.threads.x);
+  grid.blocks = ceil_div<std::int64_t>(packs + head + tail, kThreads);
   launch(add_run<T>, grid, device, problem.x.typed_at<T>(head), problem.y.typed_at<T>(head),
-         out + head, static_cast<unsigned>(packs), head, tail);
+         out + head, static_cast<unsigned>(packs), head, tail,
+         prefetching_blocks(kThreads, device));
 }
 
 template <class T>
 void launch_rows(const AddProblem& problem, Grid grid, const Device& device) {
   constexpr int kSize = sizeof(T);
-  const auto row_packs = static_cast<int>(packs_per_row(problem));
+  const int row_threads = ceil_div(static_cast<int>(packs_per_row(problem)), kRowPacksPerThread);
   const Rows rows{.data = {problem.x.data, problem.y.data, problem.out.data},
                   .steps = {problem.x.stride[0] * kSize, problem.y.stride[0] * kSize, kSize},
                   .length = problem.length,
-                  .packs = static_cast<int>(problem.rows.count * row_packs),
-                  .packs_per_row = Divisor(row_packs),
+                  .count = static_cast<int>(problem.rows.count),
+                  .row_threads = Divisor(row_threads),
                   .offsets = Offsets(problem.rows, {kSize, kSize, kSize})};
-  grid.blocks = ceil_div<std::int64_t>(rows.packs, grid.threads.x * kRowPacksPerThread);
+  grid.blocks = ceil_div<std::int64_t>(problem.rows.count * row_threads, kThreads);
   launch(add_rows<T>, grid, device, rows);
 }
 
-void run(const AddProblem& problem, const Config& config, std::byte* /*workspace*/,
+void run(const AddProblem& problem, const Config& /*config*/, std::byte* /*workspace*/,
          const Device& device) {
-  const Grid grid{.threads = dim3(config.knobs[0]),
-                  .early_start = device.info().compute_capability == 90};
+  const Grid grid{.threads = kThreads, .early_start = device.info().compute_capability == 90};
   with_float_type(problem.out.dtype, [&]<class T>(std::type_identity<T>) {
     (is_one_run(problem) ? launch_run<T> : launch_rows<T>)(problem, grid, device);
   });
@@ -224,7 +232,6 @@ void run(const AddProblem& problem, const Config& config, std::byte* /*workspace
 
 }  // namespace
 
-extern const Kernel<AddProblem> kAddVector{
-    .name = "vector", .reject = reject, .configs = configs, .launch = run};
+extern const Kernel<AddProblem> kAddVector{.name = "vector", .reject = reject, .launch = run};
 
 }  // namespace kops::cuda

@@ -1,8 +1,8 @@
 // The gradient of softmax and log-softmax. tile_kernel.cuh has the tiling and the limits.
 #include "core/softmax_problem.hpp"
 #include "cuda/reduce.cuh"
-#include "cuda/softmax/exponential.cuh"
 #include "cuda/softmax/tile_kernel.cuh"
+#include "cuda/softmax/values.cuh"
 
 namespace kops::cuda {
 namespace softmax {
@@ -13,7 +13,11 @@ struct GradientSum {
   float sum = 0;
 
   __device__ __forceinline__ void merge(GradientSum other) { sum += other.sum; }
-  __device__ __forceinline__ void merge_lanes(LaneGroup group) { sum = group.reduce(sum, Sum{}); }
+
+  template <int kRows>
+  __device__ __forceinline__ static void merge_lanes(GradientSum (&rows)[kRows], LaneGroup group) {
+    group.reduce<&GradientSum::sum>(rows, Sum{});
+  }
 };
 
 template <class T, bool kStrips>
@@ -26,6 +30,11 @@ struct Backward {
 
   const Share<T, kStrips>& share;
   const Options& options;
+
+  __device__ __forceinline__ void prefetch() const {
+    share.prefetch(Problem::kDout);
+    share.prefetch(Problem::kOut);
+  }
 
   __device__ __forceinline__ void fetch() const {
     share.fetch(Problem::kDout, T{});

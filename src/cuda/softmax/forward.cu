@@ -7,6 +7,7 @@
 #include "core/softmax_problem.hpp"
 #include "cuda/reduce.cuh"
 #include "cuda/softmax/tile_kernel.cuh"
+#include "cuda/softmax/values.cuh"
 
 namespace kops::cuda {
 namespace softmax {
@@ -40,9 +41,19 @@ struct alignas(8) Mass {
     top = fmaxf(top, other.top);
   }
 
-  __device__ __forceinline__ void merge_lanes(LaneGroup group) {
-    const float new_top = group.reduce(top, Max{});
-    *this = {new_top, group.reduce(sum * weight(top - new_top), Sum{})};
+  template <int kRows>
+  __device__ __forceinline__ static void merge_lanes(Mass (&rows)[kRows], LaneGroup group) {
+    float own_tops[kRows];
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      own_tops[row] = rows[row].top;
+    }
+    group.reduce<&Mass::top>(rows, Max{});
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      rows[row].sum *= weight(own_tops[row] - rows[row].top);
+    }
+    group.reduce<&Mass::sum>(rows, Sum{});
   }
 
  private:
@@ -61,6 +72,8 @@ struct Forward {
 
   const Share<T, kStrips>& share;
   const Options& options;
+
+  __device__ __forceinline__ void prefetch() const { share.prefetch(SoftmaxProblem::kX); }
 
   __device__ __forceinline__ void fetch() const {
     // What lies outside the row scores -inf.
@@ -95,7 +108,7 @@ struct Forward {
       if constexpr (std::is_same_v<T, float>) {
         norms[row] = options.log ? logf(sum) : __fdividef(1, sum);
       } else {
-        norms[row] = options.log ? logf(sum) : __log2f(sum);
+        norms[row] = __log2f(sum) * (options.log ? ptx::kLn2 : 1);
       }
     }
     share.write(kResult, [&](int slot) {

@@ -102,8 +102,9 @@ std::vector<Config> configs(const Problem& problem, const Device& device) {
   const Config warp{"warp", {kWarpSize}};
   const Config block{"block", {kThreads}};
   const bool many_rows = problem.rows.count >= std::int64_t{kWarpSize} * device.info().processors;
-  if (problem.length < 8 || (many_rows && std::abs(problem.out.stride[0]) > 1))
+  if (problem.length < 8 || (many_rows && std::abs(problem.out.stride[0]) > 1)) {
     return {thread, warp};
+  }
   if (problem.length <= 1024) return {warp, block, thread};
   return {block, warp};
 }

@@ -14,7 +14,7 @@ class Mailbox {
   __device__ explicit Mailbox(void* barrier) : barrier_(static_cast<std::uint64_t*>(barrier)) {}
 
 #if __CUDA_ARCH__ >= 900
-  /// Every thread of the cluster calls it, and all but send(), once.
+  /// Every thread of the cluster calls this and both waits, once each.
   __device__ __forceinline__ void open(int expected_bytes) const {
     if (threadIdx.x == 0) {
       asm volatile(

@@ -11,10 +11,11 @@
 #include "core/softmax_problem.hpp"
 #include "core/text.hpp"
 #include "cuda/element.cuh"
+#include "cuda/prefetch.cuh"
 #include "cuda/ptx/sm80.cuh"
 #include "cuda/ptx/sm90.cuh"
 #include "cuda/reduce.cuh"
-#include "cuda/softmax/exponential.cuh"
+#include "cuda/softmax/values.cuh"
 
 namespace kops::cuda {
 namespace {
@@ -89,7 +90,7 @@ __device__ __forceinline__ unsigned row_of_thread() {
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kThreads)
     softmax_packed(const T* x, T* out, std::int64_t count, int span, int rounds, int length,
-                   float scale, bool log) {
+                   float scale, bool log, unsigned prefetchers) {
   constexpr int kWidth = Vector<T>::kSize;
   extern __shared__ uint4 held_vectors[];
   T* held = reinterpret_cast<T*>(held_vectors);
@@ -101,6 +102,12 @@ __global__ void __launch_bounds__(kThreads)
   x += first;
   out += first;
 
+  if (blockIdx.x < prefetchers) {
+#pragma unroll 1
+    for (unsigned i = threadIdx.x * kWidth; i < whole; i += kThreads * kWidth) {
+      prefetch_to_l2(x + i);
+    }
+  }
   ptx::follow_previous_kernel();
 #pragma unroll 1
   for (unsigned i = threadIdx.x * kWidth; i < whole; i += kThreads * kWidth) {
@@ -178,7 +185,8 @@ void run(const SoftmaxProblem& problem, const Config& config, std::byte* /*works
                       .early_start = device.info().compute_capability == 90};
       launch(lanes == kFewLanes ? softmax_packed<T, kFewLanes> : softmax_packed<T, kManyLanes>,
              grid, device, problem.x.typed_at<T>(0), problem.out.typed_at<T>(0), count, span,
-             rounds, length, static_cast<float>(problem.scale), problem.log);
+             rounds, length, static_cast<float>(problem.scale), problem.log,
+             prefetching_blocks(kThreads, device));
     }
   });
 }

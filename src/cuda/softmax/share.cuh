@@ -5,6 +5,7 @@
 
 #include "cuda/launch.cuh"
 #include "cuda/pack.cuh"
+#include "cuda/prefetch.cuh"
 #include "cuda/ptx/sm80.cuh"
 #include "cuda/ptx/sm90.cuh"
 #include "cuda/row_offsets.cuh"
@@ -49,7 +50,8 @@ struct Plan {
         pieces(tiling.pieces),
         pack_distance(tensors.in_strips() ? tiling.lanes / tiling.across
                                           : tiling.lanes * tensors.width()),
-        piece_length(pack_distance.value() * tiling.depth),
+        piece_length(tensors.in_strips() ? tiling.span / tiling.across
+                                         : tiling.span * tensors.width()),
         offsets(tile_nest(tensors, tiling), element_sizes(tensors)) {
     if (tensors.in_strips()) {
       across_shift = std::countr_zero<unsigned>(tiling.across);
@@ -73,7 +75,7 @@ struct Plan {
         operand.element_step = operand.neighbour_step * spread;
       }
       operand.held_offset = held_offset;
-      held_offset += tiling.threads() * tiling.depth * tensors.held_bytes(index);
+      held_offset += tiling.slots() * tensors.held_bytes(index);
     }
   }
 
@@ -137,6 +139,14 @@ class Share {
       cut_strip(length, piece);
     } else {
       cut_row(length, piece, plan.operands[result].data + plan.offsets.of(tile, result));
+    }
+  }
+
+  __device__ __forceinline__ void prefetch(int index) const {
+    const std::byte* first = address(index);
+#pragma unroll 1
+    for (int n = whole_.begin; n < whole_.end; ++n) {
+      prefetch_to_l2(first + n * plan_.operands[index].pack_step);
     }
   }
 
@@ -206,8 +216,7 @@ class Share {
     const auto low_bits = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(row));
     const auto lead = static_cast<int>((low_bits & (plan_.tiling.alignment - 1)) / sizeof(T));
     const std::int64_t start = std::int64_t{piece} * plan_.piece_length - lead;
-    const auto extent =
-        static_cast<int>(clamp_to<std::int64_t>(length - start, 0, plan_.piece_length));
+    const int extent = within_piece(length - start);
     const int skipped = piece == 0 ? lead : 0;
     const auto own = static_cast<int>(threadIdx.x * kWidth);
     const int distance = plan_.pack_distance.value();
@@ -222,13 +231,18 @@ class Share {
     const int across = plan_.tiling.across;
     const auto column = static_cast<int>(threadIdx.x & (across - 1));
     const int limit = plan_.neighbours - tile_ % plan_.strips * across * kWidth;
+    const auto own = static_cast<int>(threadIdx.x >> plan_.across_shift);
+    const std::int64_t start = std::int64_t{piece} * plan_.piece_length;
 
-    place_ = std::int64_t{piece} * plan_.piece_length + (threadIdx.x >> plan_.across_shift);
+    place_ = start + own;
     bounds_ = {plan_.spread == 1 ? column * kWidth : column, plan_.spread, limit};
-    const auto extent =
-        static_cast<int>(clamp_to<std::int64_t>(length - place_, 0, plan_.piece_length));
-    count_ = (extent + plan_.pack_distance.value() - 1) / plan_.pack_distance;
+    count_ = (within_piece(length - start) - own + plan_.pack_distance.value() - 1) /
+             plan_.pack_distance;
     whole_ = {0, bounds_.holds(kWidth - 1) ? count_ : 0};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int within_piece(std::int64_t places) const {
+    return static_cast<int>(clamp_to<std::int64_t>(places, 0, plan_.piece_length));
   }
 
   [[nodiscard]] __device__ __forceinline__ PackBounds bounds(int n) const {

@@ -10,61 +10,10 @@
 // than zero. Inputs may have any strides, and move as vectors where they are aligned as the result.
 #pragma once
 
-#include "cuda/ptx/math.cuh"
 #include "cuda/softmax/share.cuh"
 #include "cuda/softmax/totals.cuh"
 
 namespace kops::cuda::softmax {
-
-/// A pack's elements in f32.
-template <class T>
-using Widened = Pack<float, Vector<T>::kSize>;
-
-template <class T>
-__device__ __forceinline__ Pack<T, Vector<T>::kSize> narrowed(const Widened<T>& wide) {
-  if constexpr (std::is_same_v<T, float>) {
-    return wide;
-  } else {
-    std::uint32_t pairs[Vector<T>::kSize / 2];
-#pragma unroll
-    for (int i = 0; i < Vector<T>::kSize / 2; ++i) {
-      pairs[i] = ptx::pack<T>(wide.values[2 * i], wide.values[2 * i + 1]);
-    }
-    Pack<T, Vector<T>::kSize> pack;
-    std::memcpy(static_cast<void*>(&pack), pairs, sizeof(pairs));
-    return pack;
-  }
-}
-
-template <class Element, int kSize>
-__device__ __forceinline__ Pack<float, kSize> widened(const Pack<Element, kSize>& pack) {
-  Pack<float, kSize> wide;
-  if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
-    // One instruction for each element, where the conversion takes two for the upper ones.
-    std::uint32_t pairs[kSize / 2];
-    std::memcpy(pairs, &pack, sizeof(pairs));
-#pragma unroll
-    for (int e = 0; e < kSize; ++e) {
-      wide.values[e] = __uint_as_float(e % 2 == 0 ? pairs[e / 2] << 16 : pairs[e / 2] & 0xffff0000);
-    }
-  } else {
-#pragma unroll
-    for (int e = 0; e < kSize; ++e) {
-      wide.values[e] = static_cast<float>(pack.values[e]);
-    }
-  }
-  return wide;
-}
-
-/// Replaces the values that the mask hides.
-template <int kSize>
-__device__ __forceinline__ void hide(Pack<float, kSize>& pack,
-                                     const Pack<std::uint8_t, kSize>& mask, float replacement) {
-#pragma unroll
-  for (int e = 0; e < kSize; ++e) {
-    if (mask.values[e] == 0) pack.values[e] = replacement;
-  }
-}
 
 struct Options {
   float scale;
@@ -79,14 +28,14 @@ enum class Pass : std::uint8_t { only, first, second };
 
 /// `Maths<T, kStrips>` is made from a share and the options, and has:
 /// - kResult, the result's operand, and Total, what has to be known of a row;
-/// - fetch(), which starts bringing in the inputs;
+/// - prefetch() and fetch(), which start bringing the inputs to L2 and to shared memory;
 /// - add(totals, slot), which counts a pack in;
 /// - write(totals), which stores the results.
 ///
 /// In `workspace`, the first pass leaves the totals of pieces, and the second finds those of tiles.
 template <template <class, bool> class Maths, class T, bool kStrips>
 __global__ void __launch_bounds__(kMaxThreads, kStrips ? 2 : 3)
-    softmax_tiles(Options options, Pass pass, std::byte* workspace,
+    softmax_tiles(Options options, Pass pass, unsigned prefetchers, std::byte* workspace,
                   const __grid_constant__ Plan plan) {
   using Total = typename Maths<T, kStrips>::Total;
   constexpr int kRows = Share<T, kStrips>::kRows;
@@ -105,6 +54,7 @@ __global__ void __launch_bounds__(kMaxThreads, kStrips ? 2 : 3)
   const Share<T, kStrips> share(plan, Maths<T, kStrips>::kResult, tile, piece);
   const Maths<T, kStrips> maths{share, options};
 
+  if (blockIdx.x < prefetchers) maths.prefetch();
   ptx::follow_previous_kernel();
   maths.fetch();
   ptx::commit_copies();
@@ -153,6 +103,7 @@ void launch_passes(const Tensors& tensors, const Options& options, const Tiling&
   constexpr auto kKernel = softmax_tiles<Maths, T, kStrips>;
   constexpr std::size_t kDefaultSharedLimit = 48 * 1024;
   const Plan plan(tensors, tiling);
+  const unsigned prefetchers = prefetching_blocks(tiling.threads(), device);
   const Grid grid{.blocks = tiling.blocks(tensors),
                   .threads = dim3(tiling.lanes, tiling.teams),
                   .shared_bytes = static_cast<std::size_t>(tiling.shared_bytes(tensors)),
@@ -164,8 +115,9 @@ void launch_passes(const Tensors& tensors, const Options& options, const Tiling&
   if (grid.cluster > kPortableCluster) {
     raise_limit<kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed>(1);
   }
-  if (!tiling.two_passes)
-    return launch(kKernel, grid, device, options, Pass::only, workspace, plan);
+  if (!tiling.two_passes) {
+    return launch(kKernel, grid, device, options, Pass::only, prefetchers, workspace, plan);
+  }
 
   using Total = typename Maths<T, kStrips>::Total;
   const auto tile_bytes = static_cast<std::size_t>(tiling.total_bytes(tensors));
@@ -174,11 +126,11 @@ void launch_passes(const Tensors& tensors, const Options& options, const Tiling&
                      .threads = kMergeThreads,
                      .shared_bytes = tile_bytes * kMergeThreads / kWarpSize,
                      .early_start = grid.early_start};
-  launch(kKernel, grid, device, options, Pass::first, workspace, plan);
+  launch(kKernel, grid, device, options, Pass::first, prefetchers, workspace, plan);
   launch(merge_pieces<Total, Share<T, kStrips>::kRows>, merging, device,
          reinterpret_cast<const Total*>(workspace), reinterpret_cast<Total*>(merged), tiling.pieces,
          tiling.across);
-  launch(kKernel, grid, device, options, Pass::second, merged, plan);
+  launch(kKernel, grid, device, options, Pass::second, prefetchers, merged, plan);
 }
 
 template <template <class, bool> class Maths>

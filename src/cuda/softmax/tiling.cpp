@@ -12,12 +12,12 @@ namespace kops::cuda::softmax {
 namespace {
 
 constexpr int kWarp = 32;
-constexpr int kPackBytes = 16;
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
+constexpr int kLinePacks = kLineBytes / kPackBytes;
 constexpr int kKiB = 1024;
-/// The size of a block that holds several teams.
-constexpr int kSharedBlockThreads = 128;
+/// The threads of a block that holds several teams.
+constexpr int kSmallBlock = 128;
 constexpr int kMaxCluster = 16;
 /// Of tiles, blocks and neighbours. It leaves room to round up within an int.
 constexpr std::int64_t kMaxCount = INT_MAX - 4096;
@@ -26,8 +26,8 @@ constexpr std::int64_t kMaxCount = INT_MAX - 4096;
 constexpr std::array kClusters{2, 3, 4, 6, 8, kMaxCluster};
 /// The fewest packs that a team should move side by side: two sectors.
 constexpr std::int64_t kMinRun = 4;
-/// More packs than any thread has room for.
-constexpr std::int64_t kTooDeep = 1024;
+/// More packs than any block has room for.
+constexpr std::int64_t kTooLong = 1 << 16;
 
 struct Appetite {
   /// The most of the inputs that a thread and a block should hold.
@@ -38,9 +38,13 @@ struct Appetite {
 
 /// Best first. Deep threads spread the cost of setting up and merging; small blocks let an SM hold
 /// enough of them to load for some while it computes for others.
-constexpr std::array kAppetites{Appetite{192, 40 * kKiB}, Appetite{96, 40 * kKiB, 1024},
-                                Appetite{256, 56 * kKiB, 256}, Appetite{128, 72 * kKiB},
-                                Appetite{128, 20 * kKiB}};
+constexpr std::array kRowAppetites{Appetite{160, 40 * kKiB}, Appetite{80, 40 * kKiB, 1024},
+                                   Appetite{256, 56 * kKiB, 256}, Appetite{128, 72 * kKiB},
+                                   Appetite{128, 20 * kKiB}};
+/// A thread of a strip has several rows to merge, so it goes deeper.
+constexpr std::array kStripAppetites{Appetite{256, 64 * kKiB, 256}, Appetite{256, 32 * kKiB, 256},
+                                     Appetite{128, 32 * kKiB}, Appetite{128, 64 * kKiB},
+                                     Appetite{512, 64 * kKiB, 128}};
 
 int max_cluster(const Device& device) {
   if (device.info().compute_capability != 90) return 1;
@@ -65,6 +69,18 @@ int held_bytes(const Tensors& tensors) {
   return bytes;
 }
 
+/// Of those, the bytes that come from memory: a broadcast operand stays in cache.
+int streamed_bytes(const Tensors& tensors) {
+  int bytes = 0;
+  for (int operand = 0; operand < kOperands; ++operand) {
+    const auto repeats = [&](const auto& strides) { return strides[operand] == 0; };
+    const auto& loops = tensors.rows.stride;
+    if (std::any_of(loops.begin(), loops.begin() + tensors.rows.rank, repeats)) continue;
+    bytes += tensors.held_bytes(operand);
+  }
+  return std::max(bytes, kPackBytes);
+}
+
 /// The most packs that a tile has.
 std::int64_t tile_packs(const Tensors& tensors, const Tiling& tiling) {
   if (tensors.in_strips()) return tensors.length * tiling.across;
@@ -73,60 +89,76 @@ std::int64_t tile_packs(const Tensors& tensors, const Tiling& tiling) {
   return ceil_div<std::int64_t>(lead + bytes, kPackBytes);
 }
 
-/// As wide as fits a block, but at least two sectors.
-int strip_packs(const Tensors& tensors, int block_bytes) {
-  const std::int64_t fitting = block_bytes / (tensors.length * held_bytes(tensors));
+/// As wide as one warp holds, but each of its accesses should cover whole sectors.
+int strip_packs(const Tensors& tensors, Appetite appetite) {
+  const std::int64_t fitting =
+      kWarp * appetite.thread_bytes / (tensors.length * held_bytes(tensors));
   const int narrowest = tensors.line_alignment(kPackBytes) == kPackBytes ? kMinRun : kWarp / 2;
   const auto wanted = std::bit_floor<unsigned>(clamp_to<std::int64_t>(fitting, narrowest, kWarp));
   const auto present = ceil_div<std::int64_t>(tensors.neighbours(), tensors.width());
   return static_cast<int>(std::bit_ceil<unsigned>(std::min<std::int64_t>(wanted, present)));
 }
 
-/// The narrowest team, a power of two, whose threads hold at most `thread_bytes` each.
+/// Whether rows may start within a sector.
+bool splits_sectors(const Tensors& tensors) {
+  return !tensors.in_strips() && tensors.line_alignment(kSectorBytes) < kSectorBytes;
+}
+
+/// The narrowest team whose threads hold at most `thread_bytes` each, and whose accesses coalesce.
 int team_lanes(const Tensors& tensors, const Tiling& tiling, int thread_bytes) {
   const auto packs = ceil_div<std::int64_t>(tile_packs(tensors, tiling), tiling.pieces);
-  const auto needed =
-      ceil_div<std::int64_t>(packs, std::max(thread_bytes / held_bytes(tensors), 1));
-  const std::int64_t fewest =
-      tiling.pieces > 1 ? kWarp : std::max<std::int64_t>(tiling.across, std::min(packs, kMinRun));
-  return static_cast<int>(
-      std::bit_ceil<unsigned>(clamp_to<std::int64_t>(needed, fewest, kMaxThreads)));
+  const int depth = std::max(thread_bytes / streamed_bytes(tensors), 1);
+
+  std::int64_t fewest = std::max<std::int64_t>(tiling.across, std::min(packs, kMinRun));
+  if (splits_sectors(tensors) && packs >= 3 * kLinePacks) fewest = kLinePacks;
+  if (tiling.pieces > 1) fewest = kWarp;
+  const auto lanes =
+      clamp_to<std::int64_t>(ceil_div<std::int64_t>(packs, depth), fewest, kMaxThreads);
+  return static_cast<int>(std::bit_ceil<unsigned>(lanes));
 }
 
 /// Sets what follows from `across`, `pieces` and `lanes`.
 void complete(Tiling& tiling, const Tensors& tensors) {
-  tiling.teams = tiling.lanes > kWarp || tiling.pieces > 1 ? 1 : kSharedBlockThreads / tiling.lanes;
+  tiling.teams = tiling.lanes > kWarp || tiling.pieces > 1 ? 1 : kSmallBlock / tiling.lanes;
   // Stores that split sectors between them cost more than a few empty packs.
-  if (!tensors.in_strips() && tensors.line_alignment(kSectorBytes) < kSectorBytes &&
-      tiling.lanes >= kMinRun) {
+  if (splits_sectors(tensors) && tiling.lanes >= kMinRun) {
     tiling.alignment = std::min(tiling.lanes * kPackBytes, kLineBytes);
   }
-  const std::int64_t threads = std::int64_t{tiling.lanes} * tiling.pieces;
-  tiling.depth =
-      static_cast<int>(std::min(ceil_div(tile_packs(tensors, tiling), threads), kTooDeep));
+  // Pieces start at whole lines of a row, or at whole places of a strip.
+  const std::int64_t unit = tensors.in_strips() ? tiling.across : kLinePacks;
+  const auto span = ceil_div<std::int64_t>(tile_packs(tensors, tiling), tiling.pieces);
+  tiling.span =
+      static_cast<int>(std::min(tiling.pieces > 1 ? round_up(span, unit) : span, kTooLong));
+}
+
+/// As few blocks as hold a tile of `packs`; more only to reach SMs that would be idle.
+int cluster_size(std::int64_t tiles, std::int64_t packs, std::int64_t block_packs,
+                 const Device& device) {
+  const auto one_wave = [&](int size) { return tiles * size <= device.info().processors; };
+  int size = 1;
+  for (const int larger : kClusters) {
+    if (larger > max_cluster(device)) break;
+    // A block that has an SM to itself may be larger.
+    const bool full = packs > block_packs * size * (one_wave(size) ? 3 : 2) / 2;
+    const bool idle = one_wave(larger) && packs > kMaxThreads && packs >= kSmallBlock * larger;
+    if (full || idle) size = larger;
+  }
+  return size;
 }
 
 Tiling resident_tiling(const Tensors& tensors, const Device& device, Appetite appetite) {
   Tiling tiling;
-  if (tensors.in_strips()) tiling.across = strip_packs(tensors, appetite.block_bytes);
+  if (tensors.in_strips()) tiling.across = strip_packs(tensors, appetite);
   const std::int64_t packs = tile_packs(tensors, tiling);
   const std::int64_t tiles = tiling.tiles(tensors);
-  const std::int64_t processors = device.info().processors;
-
-  // As few blocks as hold a tile; more only to reach SMs that would be idle.
-  for (const int cluster : kClusters) {
-    if (cluster > max_cluster(device)) break;
-    const bool full =
-        packs * held_bytes(tensors) > std::int64_t{appetite.block_bytes} * tiling.pieces;
-    const bool idle = tiles * cluster <= processors && packs > kMaxThreads &&
-                      packs >= kSharedBlockThreads * cluster;
-    if (full || idle) tiling.pieces = cluster;
-  }
-
-  // Small problems wait on each thread's chain of packs, so they get more threads.
+  tiling.pieces = cluster_size(tiles, packs, appetite.block_bytes / held_bytes(tensors), device);
   tiling.lanes = team_lanes(tensors, tiling, appetite.thread_bytes);
-  while (tiling.lanes < kMaxThreads && std::int64_t{tiling.lanes} * tiling.pieces < packs &&
-         2 * tiles * tiling.pieces * tiling.lanes <= processors * appetite.busy_threads) {
+
+  // A small problem waits on each thread's chain of packs, so it gets more threads.
+  const std::int64_t busy = std::int64_t{device.info().processors} * appetite.busy_threads;
+  const auto tile_threads = [&] { return std::int64_t{tiling.lanes} * tiling.pieces; };
+  while (tiling.lanes < kMaxThreads && tile_threads() < packs &&
+         2 * tiles * tile_threads() <= busy) {
     tiling.lanes *= 2;
   }
   complete(tiling, tensors);
@@ -135,7 +167,7 @@ Tiling resident_tiling(const Tensors& tensors, const Device& device, Appetite ap
 
 Config to_config(const Tiling& tiling, const Tensors& tensors) {
   Config config{concat("l", tiling.lanes),
-                {tiling.lanes, tiling.teams, tiling.across, tiling.pieces, tiling.depth,
+                {tiling.lanes, tiling.teams, tiling.across, tiling.pieces, tiling.span,
                  tiling.alignment, tiling.two_passes}};
   if (tensors.in_strips()) config.name += concat("a", tiling.across);
   if (tiling.two_passes) {
@@ -149,8 +181,9 @@ Config to_config(const Tiling& tiling, const Tensors& tensors) {
 
 const char* reject_tensors(const Tensors& tensors) {
   if (tensors.arrays[tensors.result].dtype == DType::f64) return "it takes f16, bf16 and f32";
-  if (!std::isnormal(static_cast<float>(tensors.scale)))
+  if (!std::isnormal(static_cast<float>(tensors.scale))) {
     return "the scale is zero or not finite in f32";
+  }
   for (const Strided<1>& array : tensors.arrays) {
     if (array && !is_aligned(array.data, size_of(array.dtype))) {
       return "a tensor is not aligned to its type";
@@ -215,7 +248,7 @@ int Tiling::packs_offset(const Tensors& tensors) const {
 }
 
 int Tiling::shared_bytes(const Tensors& tensors) const {
-  return packs_offset(tensors) + threads() * depth * held_bytes(tensors);
+  return packs_offset(tensors) + slots() * held_bytes(tensors);
 }
 
 const char* reject_resident(const Tensors& tensors, const Device& device) {
@@ -225,7 +258,7 @@ const char* reject_resident(const Tensors& tensors, const Device& device) {
 
 std::vector<Config> resident_configs(const Tensors& tensors, const Device& device) {
   std::vector<Config> found;
-  for (const Appetite appetite : kAppetites) {
+  for (const Appetite appetite : tensors.in_strips() ? kStripAppetites : kRowAppetites) {
     const Tiling tiling = resident_tiling(tensors, device, appetite);
     if (tiling.shared_bytes(tensors) > max_shared_bytes(device)) continue;
     if (tiling.blocks(tensors) > kMaxCount) continue;
@@ -238,18 +271,20 @@ std::vector<Config> resident_configs(const Tensors& tensors, const Device& devic
 
 const char* reject_two_pass(const Tensors& tensors, const Device& device) {
   if (const char* reason = reject_tensors(tensors)) return reason;
-  return two_pass_configs(tensors, device).empty() ? "one block holds a row" : nullptr;
+  return two_pass_configs(tensors, device).empty()
+             ? "a row fits one block, or there are too many pieces for one grid"
+             : nullptr;
 }
 
 std::vector<Config> two_pass_configs(const Tensors& tensors, const Device& /*device*/) {
-  constexpr Appetite kAppetite{128, 32 * kKiB};
+  const Appetite appetite{tensors.in_strips() ? 256 : 128, 32 * kKiB};
   Tiling tiling{.two_passes = true};
-  if (tensors.in_strips()) tiling.across = strip_packs(tensors, kAppetite.block_bytes);
+  if (tensors.in_strips()) tiling.across = strip_packs(tensors, appetite);
   const auto pieces = ceil_div<std::int64_t>(tile_packs(tensors, tiling) * held_bytes(tensors),
-                                             kAppetite.block_bytes);
+                                             appetite.block_bytes);
   if (pieces < 2 || pieces * tiling.tiles(tensors) > kMaxCount) return {};
   tiling.pieces = static_cast<int>(pieces);
-  tiling.lanes = team_lanes(tensors, tiling, kAppetite.thread_bytes);
+  tiling.lanes = team_lanes(tensors, tiling, appetite.thread_bytes);
   complete(tiling, tensors);
   return {to_config(tiling, tensors)};
 }

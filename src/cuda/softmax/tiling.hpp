@@ -18,6 +18,7 @@
 namespace kops::cuda::softmax {
 
 constexpr int kOperands = 4;
+constexpr int kPackBytes = 16;
 constexpr int kMaxThreads = 512;
 /// A larger cluster has to be asked for.
 constexpr int kPortableCluster = 8;
@@ -34,7 +35,7 @@ struct Tensors {
   explicit Tensors(const SoftmaxBackwardProblem& problem);
 
   /// The elements in a pack.
-  [[nodiscard]] int width() const { return 16 / size_of(arrays[result].dtype); }
+  [[nodiscard]] int width() const { return kPackBytes / size_of(arrays[result].dtype); }
   /// Whether tiles are strips.
   [[nodiscard]] bool in_strips() const { return length > 1 && arrays[result].stride[0] != 1; }
   /// The rows that lie side by side, and are cut into strips.
@@ -58,16 +59,18 @@ struct Tiling {
   int across = 1;
   /// Of a tile: the blocks of a cluster, unless the kernel takes two passes.
   int pieces = 1;
-  /// The most packs that a thread holds.
-  int depth = 1;
+  /// The packs in a piece.
+  int span = 1;
   /// A row's packs count from the multiple of this many bytes before it.
-  int alignment = 16;
+  int alignment = kPackBytes;
   /// Whether the pieces meet in the workspace.
   bool two_passes = false;
 
   [[nodiscard]] static Tiling of(const Config& config);
 
   [[nodiscard]] int threads() const { return lanes * teams; }
+  /// The packs that a block has room for.
+  [[nodiscard]] int slots() const { return teams == 1 ? span : round_up(span, lanes) * teams; }
   [[nodiscard]] std::int64_t tiles(const Tensors& tensors) const;
   [[nodiscard]] std::int64_t blocks(const Tensors& tensors) const;
   /// What the sums of a tile's rows take, in either direction.

@@ -2,41 +2,40 @@
 #pragma once
 
 #include "cuda/launch.cuh"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/reduce.cuh"
 #include "cuda/softmax/mailbox.cuh"
 
 namespace kops::cuda::softmax {
 
-/// Over the lanes that differ only in the bits from `across` up to `lanes`, both powers of two.
+/// The lanes that differ only in the bits from `across` up to `lanes`, both powers of two.
 struct LaneGroup {
   int across, lanes;
 
-  /// The whole warp must call it.
-  template <class Combine>
-  __device__ __forceinline__ float reduce(float value, Combine combine) const {
+  /// Reduces one field of each total. The whole warp must call it.
+  template <auto kField, class Total, int kRows, class Combine>
+  __device__ __forceinline__ void reduce(Total (&rows)[kRows], Combine combine) const {
+    if constexpr (kRows == 1) {
+      rows[0].*kField = reduce_lanes(rows[0].*kField, combine, lanes);
+    } else {
+#pragma unroll 1
+      for (int distance = across; distance < lanes; distance *= 2) {
 #pragma unroll
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      if (distance >= lanes) break;
-      if (distance >= across) value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+        for (int row = 0; row < kRows; ++row) {
+          float& value = rows[row].*kField;
+          value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+        }
+      }
     }
-    return value;
   }
 };
 
 /// One Total for each row that a thread's packs touch. A Total starts as that of no elements, and
-/// has merge(other) and merge_lanes(group).
+/// has merge(other) and a static merge_lanes(rows, group).
 ///
 /// In memory, the totals of `count` parts of a tile are [kRows][count][across].
 template <class Total, int kRows>
 struct Totals {
   Total rows[kRows];
-
-  __device__ __forceinline__ void merge_lanes(LaneGroup group) {
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      rows[row].merge_lanes(group);
-    }
-  }
 
   /// Called by the first `across` threads of the part.
   __device__ __forceinline__ void save(Total* parts, int count, int part, int across) const {
@@ -66,8 +65,11 @@ struct Totals {
 
   /// Over a team. `scratch` has room for a part from each warp.
   __device__ __forceinline__ void merge_team(Total* scratch, int across) {
-    merge_lanes({across, static_cast<int>(blockDim.x)});
-    if (blockDim.x <= kWarpSize) return;
+    if (blockDim.x < kWarpSize) {
+      return Total::merge_lanes(rows, {across, static_cast<int>(blockDim.x)});
+    }
+    Total::merge_lanes(rows, {across, kWarpSize});
+    if (blockDim.x == kWarpSize) return;
     const auto warps = static_cast<int>(blockDim.x / kWarpSize);
     if (threadIdx.x % kWarpSize < across) save(scratch, warps, threadIdx.x / kWarpSize, across);
     __syncthreads();
@@ -96,7 +98,7 @@ struct Totals {
   /// Every warp does it for itself, which saves a second barrier.
   __device__ __forceinline__ void merge_saved(const Total* parts, int count, int across) {
     *this = collect(parts, count * across, threadIdx.x % kWarpSize, kWarpSize);
-    merge_lanes({across, kWarpSize});
+    Total::merge_lanes(rows, {across, kWarpSize});
   }
 };
 
