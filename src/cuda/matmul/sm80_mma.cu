@@ -32,6 +32,13 @@ struct Stage {
 constexpr std::size_t kSharedBytes = kStages * sizeof(Stage);
 static_assert(kSharedBytes <= 99 * 1024 && kTile * kSumPitch * sizeof(float) <= kSharedBytes);
 
+// Only Hopper has the shared memory for a second block, which is worth halving the registers.
+#if __CUDA_ARCH__ >= 900
+constexpr int kResidentBlocks = 2;
+#else
+constexpr int kResidentBlocks = 1;
+#endif
+
 struct Arguments {
   Factor a, b;
   int depth, steps;
@@ -151,7 +158,7 @@ class WarpSums {
 };
 
 template <class T, class Sum>
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
     multiply_tiles(const __grid_constant__ Arguments args) {
   extern __shared__ __align__(1024) std::byte shared[];
   auto* stages = reinterpret_cast<Stage*>(shared);
