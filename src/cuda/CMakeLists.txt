@@ -35,6 +35,8 @@ add_library(kops_cuda OBJECT
   matmul/cublaslt_staged.cu
   matmul/generic.cu
   matmul/sm80_mma.cu
+  matmul/sm90_stack.cpp
+  matmul/sm90_tiling.cpp
   measuring.cu
   memory.cpp
   runtime.cpp
@@ -57,7 +59,12 @@ add_library(kops_cuda_sm90 OBJECT
   attention/sm90_backward_kernel_f16.cu
   attention/sm90_kernel_bf16.cu
   attention/sm90_kernel_f16.cu
-  attention/sm90_wgmma.cu)
+  attention/sm90_wgmma.cu
+  matmul/sm90_kernel_fp8.cu
+  matmul/sm90_kernel_half.cu
+  matmul/sm90_kernel_int8.cu
+  matmul/sm90_repack.cu
+  matmul/sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
 
 # ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed.

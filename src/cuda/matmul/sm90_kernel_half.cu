@@ -1,0 +1,7 @@
+#include "cuda/matmul/sm90_kernel.cuh"
+
+namespace kops::cuda::gemm {
+
+template void launch_product<Family::half>(std::size_t, const Arguments&, const Device&);
+
+}  // namespace kops::cuda::gemm
