@@ -34,7 +34,7 @@ enum class Pass : std::uint8_t { only, first, second };
 ///
 /// In `workspace`, the first pass leaves the totals of pieces, and the second finds those of tiles.
 template <template <class, bool> class Maths, class T, bool kStrips>
-__global__ void __launch_bounds__(kMaxThreads, kStrips ? 2 : 3)
+__global__ void __launch_bounds__(kMaxThreads, full_blocks(kStrips))
     softmax_tiles(Options options, Pass pass, unsigned prefetchers, std::byte* workspace,
                   const __grid_constant__ Plan plan) {
   using Total = typename Maths<T, kStrips>::Total;
@@ -106,7 +106,7 @@ void launch_passes(const Tensors& tensors, const Options& options, const Tiling&
   const unsigned prefetchers = prefetching_blocks(tiling.threads(), device);
   const Grid grid{.blocks = tiling.blocks(tensors),
                   .threads = dim3(tiling.lanes, tiling.teams),
-                  .shared_bytes = static_cast<std::size_t>(tiling.shared_bytes(tensors)),
+                  .shared_bytes = static_cast<std::size_t>(tiling.claimed_bytes(tensors, device)),
                   .cluster = tiling.two_passes ? 1 : tiling.pieces,
                   .early_start = device.info().compute_capability == 90};
   if (grid.shared_bytes > kDefaultSharedLimit) {

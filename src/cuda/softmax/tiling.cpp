@@ -18,6 +18,7 @@ constexpr int kLinePacks = kLineBytes / kPackBytes;
 constexpr int kKiB = 1024;
 /// The threads of a block that holds several teams.
 constexpr int kSmallBlock = 128;
+constexpr int kLoneBlockBytes = 104 * kKiB;
 constexpr int kMaxCluster = 16;
 /// Of tiles, blocks and neighbours. It leaves room to round up within an int.
 constexpr std::int64_t kMaxCount = INT_MAX - 4096;
@@ -132,16 +133,22 @@ void complete(Tiling& tiling, const Tensors& tensors) {
 }
 
 /// As few blocks as hold a tile of `packs`; more only to reach SMs that would be idle.
-int cluster_size(std::int64_t tiles, std::int64_t packs, std::int64_t block_packs,
+int cluster_size(const Tensors& tensors, std::int64_t tiles, std::int64_t packs, int block_bytes,
                  const Device& device) {
-  const auto one_wave = [&](int size) { return tiles * size <= device.info().processors; };
+  const std::int64_t processors = device.info().processors;
+  const auto holds = [&](int size) {
+    // Single blocks and pairs can take one SM each. Where they take nearly all, they may be large.
+    const bool lone = size <= 2 && !tensors.in_strips() && tiles * size <= processors &&
+                      8 * tiles * size >= 7 * processors;
+    const std::int64_t room = lone ? std::min(3 * block_bytes, kLoneBlockBytes) : block_bytes;
+    return packs * held_bytes(tensors) <= room * size;
+  };
   int size = 1;
   for (const int larger : kClusters) {
     if (larger > max_cluster(device)) break;
-    // A block that has an SM to itself may be larger.
-    const bool full = packs > block_packs * size * (one_wave(size) ? 3 : 2) / 2;
-    const bool idle = one_wave(larger) && packs > kMaxThreads && packs >= kSmallBlock * larger;
-    if (full || idle) size = larger;
+    const bool idle =
+        tiles * larger <= processors && packs > kMaxThreads && packs >= kSmallBlock * larger;
+    if (idle || !holds(size)) size = larger;
   }
   return size;
 }
@@ -151,14 +158,15 @@ Tiling resident_tiling(const Tensors& tensors, const Device& device, Appetite ap
   if (tensors.in_strips()) tiling.across = strip_packs(tensors, appetite);
   const std::int64_t packs = tile_packs(tensors, tiling);
   const std::int64_t tiles = tiling.tiles(tensors);
-  tiling.pieces = cluster_size(tiles, packs, appetite.block_bytes / held_bytes(tensors), device);
+  tiling.pieces = cluster_size(tensors, tiles, packs, appetite.block_bytes, device);
   tiling.lanes = team_lanes(tensors, tiling, appetite.thread_bytes);
 
-  // A small problem waits on each thread's chain of packs, so it gets more threads.
+  // A small problem waits on each thread's chain of packs, so it gets more threads: the more so
+  // while its teams are small, and merge cheaply.
   const std::int64_t busy = std::int64_t{device.info().processors} * appetite.busy_threads;
-  const auto tile_threads = [&] { return std::int64_t{tiling.lanes} * tiling.pieces; };
-  while (tiling.lanes < kMaxThreads && tile_threads() < packs &&
-         2 * tiles * tile_threads() <= busy) {
+  while (tiling.lanes < kMaxThreads) {
+    const std::int64_t threads = std::int64_t{tiling.lanes} * tiling.pieces;
+    if (threads >= packs || tiles * threads > (tiling.lanes < kSmallBlock ? busy : busy / 2)) break;
     tiling.lanes *= 2;
   }
   complete(tiling, tensors);
@@ -249,6 +257,22 @@ int Tiling::packs_offset(const Tensors& tensors) const {
 
 int Tiling::shared_bytes(const Tensors& tensors) const {
   return packs_offset(tensors) + slots() * held_bytes(tensors);
+}
+
+int Tiling::claimed_bytes(const Tensors& tensors, const Device& device) const {
+  constexpr int kHopperBytes = 228 * kKiB;
+  constexpr int kReservedBytes = kKiB;
+  const int needed = shared_bytes(tensors);
+  if (device.info().compute_capability != 90 || two_passes) return needed;
+
+  const auto share = ceil_div<std::int64_t>(blocks(tensors), device.info().processors);
+  const int room = std::min(kHopperBytes / (needed + kReservedBytes),
+                            full_blocks(tensors.in_strips()) * kMaxThreads / threads());
+  // Two grids that fit side by side spread evenly, though clusters need some slack for that.
+  const bool two_fit = 2 * share + (pieces > 1 ? 1 : 0) <= room;
+  if (share == 1 || share >= room || two_fit) return needed;
+  const auto fair = static_cast<int>(kHopperBytes / share) - kReservedBytes;
+  return std::max(needed, fair / kLineBytes * kLineBytes);
 }
 
 const char* reject_resident(const Tensors& tensors, const Device& device) {

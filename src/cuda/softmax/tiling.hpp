@@ -23,6 +23,11 @@ constexpr int kMaxThreads = 512;
 /// A larger cluster has to be asked for.
 constexpr int kPortableCluster = 8;
 
+/// How many blocks of kMaxThreads an SM has registers for.
+constexpr int full_blocks(bool in_strips) {
+  return in_strips ? 2 : 3;
+}
+
 /// The tensors of either direction, in the order of their problem's operands.
 struct Tensors {
   std::array<Strided<1>, kOperands> arrays;
@@ -78,6 +83,9 @@ struct Tiling {
   /// Shared memory: a barrier, the totals of each warp and of each block, then the operands' packs.
   [[nodiscard]] int packs_offset(const Tensors& tensors) const;
   [[nodiscard]] int shared_bytes(const Tensors& tensors) const;
+  /// What a launch asks for. Blocks that start early go to whichever SMs have room first, so a grid
+  /// of one wave claims enough to keep each SM to its share.
+  [[nodiscard]] int claimed_bytes(const Tensors& tensors, const Device& device) const;
 };
 
 const char* reject_resident(const Tensors& tensors, const Device& device);
