@@ -35,6 +35,7 @@ add_library(kops_cuda OBJECT
   matmul/cublaslt_staged.cu
   matmul/generic.cu
   matmul/sm80_mma.cu
+  matmul/sm90_skinny_plan.cpp
   matmul/sm90_stack.cpp
   matmul/sm90_tiling.cpp
   measuring.cu
@@ -64,6 +65,7 @@ add_library(kops_cuda_sm90 OBJECT
   matmul/sm90_kernel_half.cu
   matmul/sm90_kernel_int8.cu
   matmul/sm90_repack.cu
+  matmul/sm90_skinny.cu
   matmul/sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
 

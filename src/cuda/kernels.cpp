@@ -5,8 +5,8 @@
 
 namespace kops::cuda {
 
-extern const Kernel<MatmulProblem> kMatmulSm90Wgmma, kMatmulCublaslt, kMatmulCublasltStaged,
-    kMatmulSm80Mma, kMatmulGeneric;
+extern const Kernel<MatmulProblem> kMatmulSm90Skinny, kMatmulSm90Wgmma, kMatmulCublaslt,
+    kMatmulCublasltStaged, kMatmulSm80Mma, kMatmulGeneric;
 extern const Kernel<AddProblem> kAddVector, kAddGeneric;
 extern const Kernel<SoftmaxProblem> kSoftmaxPacked, kSoftmaxResident, kSoftmaxTwoPass,
     kSoftmaxGeneric;
@@ -26,8 +26,8 @@ extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxGeneric;
 extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardGeneric;
 
 const KernelTables& kernel_tables() {
-  static constexpr std::array kMatmul{&kMatmulSm90Wgmma, &kMatmulCublaslt, &kMatmulCublasltStaged,
-                                      &kMatmulSm80Mma, &kMatmulGeneric};
+  static constexpr std::array kMatmul{&kMatmulSm90Skinny,     &kMatmulSm90Wgmma, &kMatmulCublaslt,
+                                      &kMatmulCublasltStaged, &kMatmulSm80Mma,   &kMatmulGeneric};
   static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
   static constexpr std::array kSoftmax{&kSoftmaxPacked, &kSoftmaxResident, &kSoftmaxTwoPass,
                                        &kSoftmaxGeneric};
