@@ -34,22 +34,29 @@ add_library(kops_cuda OBJECT
   matmul/cublaslt_product.cpp
   matmul/cublaslt_staged.cu
   matmul/generic.cu
+  matmul/sm80_mma.cu
+  matmul/sm90_skinny_plan.cpp
+  matmul/sm90_stack.cpp
+  matmul/sm90_tiling.cpp
   measuring.cu
   memory.cpp
   runtime.cpp
+  softmax/backward.cu
+  softmax/forward.cu
   softmax/generic.cu
-  softmax/resident.cu
+  softmax/packed.cu
+  softmax/tiling.cpp
   sparse/dsd_plan.cu
   sparse/dsd_sm80_mma.cu
   sparse/generic_products.cu
   sparse/generic_softmax.cu
-  sparse/softmax_resident.cu
-  sparse/softmax_resident_backward.cu
-  sparse/softmax_tiling.cu
   sparse/sdd_configs.cpp
   sparse/sdd_plan.cu
   sparse/sdd_sm80_mma.cu
   sparse/sdd_transpose.cu
+  sparse/softmax_resident.cu
+  sparse/softmax_resident_backward.cu
+  sparse/softmax_tiling.cu
   tile/row_map.cpp)
 set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
@@ -63,6 +70,12 @@ add_library(kops_cuda_sm90 OBJECT
   attention/sm90_kernel_bf16.cu
   attention/sm90_kernel_f16.cu
   attention/sm90_wgmma.cu
+  matmul/sm90_kernel_fp8.cu
+  matmul/sm90_kernel_half.cu
+  matmul/sm90_kernel_int8.cu
+  matmul/sm90_repack.cu
+  matmul/sm90_skinny.cu
+  matmul/sm90_wgmma.cu
   sparse/dsd_sm90_wgmma.cu
   sparse/sdd_sm90_wgmma.cu)
 set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")

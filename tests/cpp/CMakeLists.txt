@@ -23,6 +23,7 @@ add_library(kops_test_support STATIC
   calls/samples.cpp
   calls/sequences.cpp
   calls/softmax.cpp
+  calls/softmax_gradient.cpp
   calls/sparse_matmul.cpp
   calls/sparse_softmax.cpp
   calls/tokens.cpp
@@ -75,9 +76,12 @@ add_executable(kops_tests
   limits_test.cpp
   loading_test.cpp
   matmul_test.cpp
+  matmul_tiles_test.cpp
   merge_test.cpp
   planner_test.cpp
   schedule_test.cpp
+  scratch_test.cpp
+  softmax_backward_test.cpp
   softmax_test.cpp
   sparse_attention_test.cpp
   sparse_matmul_test.cpp

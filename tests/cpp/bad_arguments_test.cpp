@@ -60,6 +60,23 @@ TEST_P(BadArguments, SoftmaxOptions) {
   expect_invalid(softmax_with({.mask = tensor({6})}), "kops_softmax: mask", {"bool", "f32"});
 }
 
+TEST_P(BadArguments, SoftmaxBackward) {
+  DLTensor* rows = tensor({4, 6});
+  const auto backward = [&](DLTensor* dout, DLTensor* dx, kops_softmax_opts opts = {}) {
+    opts.struct_size = sizeof(opts);
+    return kops_softmax_backward(dout, rows, dx, &opts, nullptr);
+  };
+  expect_invalid(backward(nullptr, rows), "kops_softmax_backward: dout", {"NULL"});
+  expect_invalid(backward(tensor({4, 7}), rows), "kops_softmax_backward: dout",
+                 {"[4, 6]", "[4, 7]"});
+  expect_invalid(backward(rows, tensor({4, 6}, bf16)), "kops_softmax_backward: dx",
+                 {"f32", "bf16"});
+  expect_invalid(backward(rows, rows, {.axis = {2, 1}}), "kops_softmax_backward: axis",
+                 {"-2 to 1", "got 2"});
+  expect_invalid(backward(rows, rows, {.mask = tensor({5}, boolean)}),
+                 "kops_softmax_backward: mask", {"[4, 6]", "[5]"});
+}
+
 TEST_P(BadArguments, MatmulShapes) {
   expect_invalid(multiply({32, 64}, {48, 16}, {32, 16}), "kops_matmul: b",
                  {"[32, 64]", "[48, 16]"});
@@ -78,6 +95,16 @@ TEST_P(BadArguments, MatmulTypes) {
   expect_invalid(multiply(f32, f32, f16), "kops_matmul: out", {"f32 inputs", "got f16"});
   expect_invalid(multiply(e4m3, e4m3, i32), "kops_matmul: out", {"e4m3", "got int32"});
   expect_unsupported(multiply(i64, i64, i64), "kops_matmul: a", {"f16", "got int64"});
+}
+
+TEST_P(BadArguments, AnUnsupportedMixOfTypesListsTheSupportedOnes) {
+  const Mentions supported = {"f16 or bf16 to the same or f32", "f32 to f32", "f64 to f64",
+                              "int8 to int32", "int8 or fp8 (e4m3fn, e5m2) to f16, bf16 or f32"};
+  expect_invalid(multiply(f16, i8, f16), "kops_matmul: b", supported);
+  expect_invalid(multiply(e4m3, bf16, bf16), "kops_matmul: b", supported);
+  expect_invalid(multiply(f16, f16, bf16), "kops_matmul: out", supported);
+  expect_invalid(multiply(i8, i8, i8), "kops_matmul: out", supported);
+  expect_unsupported(multiply(u8, u8, i32), "kops_matmul: a", supported);
 }
 
 TEST_P(BadArguments, MatmulOptions) {
