@@ -94,14 +94,23 @@ class Case(ABC):
         """The type that the arithmetic runs in."""
         return str(self.dtype).removeprefix("torch.")
 
-    def copy_peer(self) -> Contender:
-        """A copy that reads half of the case's bytes, and writes the other half."""
+    def copy_peers(self) -> list[Contender]:
+        """Copies that read half of the case's bytes, and write the other half.
+
+        The driver's copy is slow at some odd sizes, so a plain kernel stands beside it.
+        """
         count = self.bytes_moved() // (2 * self.element_size())
 
         def buffers(_inputs: Inputs) -> Inputs:
             return self.empty(count), self.random(count)
 
-        return Contender("copy", torch.Tensor.copy_, prepare=buffers, yardstick=True)
+        def negate(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+            return torch.neg(source, out=target)
+
+        return [
+            Contender("copy", torch.Tensor.copy_, prepare=buffers, yardstick=True),
+            Contender("copy kernel", negate, prepare=buffers, yardstick=True, alternative=True),
+        ]
 
     def element_size(self) -> int:
         return int(self.dtype.itemsize)

@@ -51,8 +51,8 @@ class Softmax(DenseCase):
 
     def peers(self) -> list[Contender]:
         """Memory limits a softmax on a GPU, and arithmetic on a CPU."""
-        peers = [self.copy_peer(), Contender("torch", self.run_torch)]
-        return peers if self.device == "cuda" else peers[::-1]
+        copies, torch_peer = self.copy_peers(), Contender("torch", self.run_torch)
+        return [*copies, torch_peer] if self.device == "cuda" else [torch_peer, copies[0]]
 
     def expected(self, inputs: Inputs) -> Expected:
         rows = sample_indices(self.rows, 64, self.device)

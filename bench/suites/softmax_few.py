@@ -30,7 +30,7 @@ class FewRows(Softmax):
         def softmax(x: Tensor) -> Tensor:
             return torch.softmax(x, -1)
 
-        peers = [Contender("torch", softmax), self.copy_peer()]
+        peers = [Contender("torch", softmax), self.copy_peers()[0]]
         if self.device == "cuda":
             compiled = torch.compile(softmax, dynamic=False, fullgraph=True)
             peers.insert(0, Contender("compiled", compiled))

@@ -43,7 +43,7 @@ class MiddleAxis(DenseCase):
         return kops.softmax(x, 1, out=out)
 
     def peers(self) -> list[Contender]:
-        return [self.copy_peer()]
+        return self.copy_peers()
 
     def reference(self, inputs: Inputs, matrices: Tensor) -> Tensor:
         return inputs[0][matrices].double().softmax(1)

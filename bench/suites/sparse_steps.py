@@ -22,7 +22,7 @@ SCALE = 0.125
 @dataclass(frozen=True)
 class Step(SparseCase):
     def peers(self) -> list[Contender]:
-        return [self.copy_peer()]
+        return self.copy_peers()
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,8 @@ add_library(kops_cuda OBJECT
   sparse/softmax_resident.cu
   sparse/softmax_resident_backward.cu
   sparse/softmax_tiling.cu
-  tile/row_map.cpp)
+  tile/row_map.cpp
+  tile/tensor_map.cpp)
 set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
 # Kernels that only Hopper runs.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/matmul/sm90_plan.cuh"
-#include "cuda/ptx/wgmma_8bit.cuh"
+#include "cuda/ptx/wgmma_typed.cuh"
 
 namespace kops::cuda::gemm {
 
@@ -47,8 +47,8 @@ class Multiplier {
     if constexpr (kFamily == Family::int8) {
       multiply_int8(sums);
     } else if constexpr (kFamily == Family::fp8) {
-      args_.a.dtype == DType::e4m3 ? multiply_fp8<__nv_fp8_e4m3>(sums[0])
-                                   : multiply_fp8<__nv_fp8_e5m2>(sums[0]);
+      args_.a.dtype == DType::e4m3 ? multiply_fp8<DType::e4m3>(sums[0])
+                                   : multiply_fp8<DType::e5m2>(sums[0]);
     } else {
       args_.a.dtype == DType::f16 ? multiply_halves<__half>(sums)
                                   : multiply_halves<__nv_bfloat16>(sums);
@@ -126,7 +126,7 @@ class Multiplier {
   }
 
   __device__ __forceinline__ void multiply_int8(Strips<int>& sums) const {
-    using Wgmma = ptx::Wgmma8Bit<std::int8_t, std::int8_t, kTiling.columns>;
+    using Wgmma = ptx::TypedWgmma<DType::i8, DType::i8, kTiling.columns>;
     // Left undefined, they would hold their registers while the previous tile is turned to floats.
 #pragma unroll
     for (int strip = 0; strip < kTiling.strips(); ++strip) {
@@ -138,15 +138,15 @@ class Multiplier {
     });
   }
 
-  template <class A>
+  template <DType kA>
   __device__ __forceinline__ void multiply_fp8(float (&sums)[kSums]) const {
-    args_.b.dtype == DType::e4m3 ? multiply_and_promote<A, __nv_fp8_e4m3>(sums)
-                                 : multiply_and_promote<A, __nv_fp8_e5m2>(sums);
+    args_.b.dtype == DType::e4m3 ? multiply_and_promote<kA, DType::e4m3>(sums)
+                                 : multiply_and_promote<kA, DType::e5m2>(sums);
   }
 
   /// The tensor cores keep too few bits of an fp8 sum, so each step's 128 terms are added to the
   /// total here, while the other consumer multiplies.
-  template <class A, class B>
+  template <DType kA, DType kB>
   __device__ __forceinline__ void multiply_and_promote(float (&sums)[kSums]) const {
     // The widest tile has registers for only half of a second set of sums.
     constexpr int kPartColumns = std::min(kTiling.columns, 128);
@@ -165,8 +165,8 @@ class Multiplier {
         ptx::wgmma_fence();
 #pragma unroll
         for (int slice = 0; slice < kSlices; ++slice) {
-          ptx::Wgmma8Bit<A, B, kPartColumns>::from_shared(partial, a.columns(slice),
-                                                          b.columns(slice), slice > 0);
+          ptx::TypedWgmma<kA, kB, kPartColumns>::from_shared(partial, a.columns(slice),
+                                                             b.columns(slice), slice > 0);
         }
         ptx::wgmma_commit();
         ptx::wgmma_wait<0>();

@@ -12,10 +12,8 @@
 //
 // Limits: f16 and bf16 in any order; tf32 with a or b contiguous along K; int8 and fp8 with both.
 // a and b are aligned to 16 bytes, in their strides too. One batch axis, of up to 65535.
-#include <cudaTypedefs.h>
-
-#include "core/error.hpp"
 #include "cuda/matmul/sm90_skinny_kernel.cuh"
+#include "cuda/tile/tensor_map.hpp"
 
 namespace kops::cuda {
 namespace skinny {
@@ -59,8 +57,6 @@ CUtensorMapDataType map_type(DType dtype) {
 }
 
 CUtensorMap map_of(const Factor& factor, const Shape& shape, const Side& side) {
-  static const auto encode =
-      driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   const auto count = [](std::int64_t value) { return static_cast<cuuint64_t>(value); };
   // An axis of one entry may claim any legal pitch.
   const auto pitch = [&](std::int64_t bytes) { return count(bytes == 0 ? kVectorBytes : bytes); };
@@ -71,18 +67,7 @@ CUtensorMap map_of(const Factor& factor, const Shape& shape, const Side& side) {
   std::array<cuuint32_t, 3> box{static_cast<cuuint32_t>(side.step_depth),
                                 static_cast<cuuint32_t>(side.box_lines), 1};
   if (!factor.along_depth) std::swap(box[0], box[1]);
-  const std::array<cuuint32_t, 3> steps{1, 1, 1};
-
-  CUtensorMap map{};
-  const CUresult result =
-      encode(&map, map_type(factor.dtype), sizes.size(), factor.data, sizes.data(), pitches.data(),
-             box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (result != CUDA_SUCCESS) {
-    fail(KOPS_ERR_DEVICE, "encoding a factor's tensor map failed with driver error ",
-         static_cast<int>(result));
-  }
-  return map;
+  return encode_tensor_map(map_type(factor.dtype), factor.data, sizes, pitches, box);
 }
 
 const char* reject(const MatmulProblem& problem, const Device& device) {

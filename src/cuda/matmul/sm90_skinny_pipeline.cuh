@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cuda/matmul/sm90_skinny_arguments.cuh"
-#include "cuda/ptx/wgmma_narrow.cuh"
+#include "cuda/ptx/wgmma_typed.cuh"
 #include "cuda/tile/register_tile.cuh"
 #include "cuda/tile/ring.cuh"
 
@@ -213,7 +213,7 @@ class Consumer {
     const TileDescriptor a(wide);
     const TileDescriptor b(narrow);
     run_products(sums, [&](int index) {
-      ptx::NarrowWgmma<kWide, kOther, kNarrow>::template from_shared<kA, kB>(
+      ptx::TypedWgmma<kWide, kOther, kNarrow>::template from_shared<kA, kB>(
           sums, kA == Sums::columns ? a.columns(index) : a.rows(index),
           kB == Sums::columns ? b.columns(index) : b.rows(index), accumulate || index > 0);
     });

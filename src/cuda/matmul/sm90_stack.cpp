@@ -1,9 +1,6 @@
 #include "cuda/matmul/sm90_stack.hpp"
 
-#include <cudaTypedefs.h>
-
-#include "core/error.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/tile/tensor_map.hpp"
 
 namespace kops::cuda::gemm {
 namespace {
@@ -47,8 +44,6 @@ bool is_mappable(const Stack& stack) {
 }
 
 CUtensorMap make_map(const Stack& stack, int box_lines) {
-  static const auto encode =
-      driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   std::array<cuuint64_t, Stack::kAxes> extents{};
   std::array<cuuint64_t, Stack::kAxes> strides{};
   for (int axis = 0; axis < Stack::kAxes; ++axis) {
@@ -58,19 +53,8 @@ CUtensorMap make_map(const Stack& stack, int box_lines) {
   const std::array<cuuint32_t, Stack::kAxes> box{
       static_cast<cuuint32_t>(kBoxRowBytes / stack.element_bytes),
       static_cast<cuuint32_t>(box_lines), 1, 1};
-  const std::array<cuuint32_t, Stack::kAxes> steps{1, 1, 1, 1};
-
-  CUtensorMap map{};
-  const CUresult result =
-      encode(&map, map_type(stack.element_bytes), Stack::kAxes, stack.data, extents.data(),
-             &strides[Stack::kLine], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (result != CUDA_SUCCESS) {
-    fail(KOPS_ERR_DEVICE, "encoding a matrix's tensor map failed with driver error ",
-         static_cast<int>(result));
-  }
-  return map;
+  return encode_tensor_map(map_type(stack.element_bytes), stack.data, extents,
+                           std::span(strides).subspan(Stack::kLine), box);
 }
 
 }  // namespace kops::cuda::gemm

@@ -1,9 +1,6 @@
 #include "cuda/tile/row_map.hpp"
 
-#include <cudaTypedefs.h>
-
-#include "core/error.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/tile/tensor_map.hpp"
 
 namespace kops::cuda {
 namespace {
@@ -30,8 +27,6 @@ const char* reject_row_maps(std::initializer_list<RowTensor> tensors) {
 CUtensorMap make_row_map(const RowTensor& rows, int tile_rows) {
   const Strided<4>& tensor = rows.array;
   const auto& extents = rows.extents;
-  static const auto encode =
-      driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
   const auto extent = [&](int axis) { return static_cast<cuuint64_t>(extents[axis]); };
   const auto pitch = [&](int axis) {
     return static_cast<cuuint64_t>(extents[axis] > 1 ? tensor.stride[axis] * kElementBytes : 16);
@@ -41,18 +36,7 @@ CUtensorMap make_row_map(const RowTensor& rows, int tile_rows) {
   const std::array<cuuint64_t, kRank> sizes{extent(3), box_rows, extent(1), extent(2), extent(0)};
   const std::array<cuuint64_t, kRank - 1> pitches{pitch(1), pitch(1), pitch(2), pitch(0)};
   const std::array<cuuint32_t, kRank> box{kSlabColumns, box_rows, 1, 1, 1};
-  const std::array<cuuint32_t, kRank> steps{1, 1, 1, 1, 1};
-
-  CUtensorMap map{};
-  const CUresult result =
-      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, tensor.data, sizes.data(), pitches.data(),
-             box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (result != CUDA_SUCCESS) {
-    fail(KOPS_ERR_DEVICE, "encoding a tensor map failed with driver error ",
-         static_cast<int>(result));
-  }
-  return map;
+  return encode_tensor_map(CU_TENSOR_MAP_DATA_TYPE_UINT16, tensor.data, sizes, pitches, box);
 }
 
 }  // namespace kops::cuda

@@ -1,0 +1,32 @@
+#include "cuda/tile/tensor_map.hpp"
+
+#include <cudaTypedefs.h>
+
+#include <array>
+
+#include "core/error.hpp"
+#include "cuda/runtime.hpp"
+
+namespace kops::cuda {
+
+CUtensorMap encode_tensor_map(CUtensorMapDataType type, void* data,
+                              std::span<const cuuint64_t> sizes,
+                              std::span<const cuuint64_t> pitches,
+                              std::span<const cuuint32_t> box) {
+  static const auto encode =
+      driver_function<PFN_cuTensorMapEncodeTiled_v12000>("cuTensorMapEncodeTiled");
+  constexpr std::array<cuuint32_t, 5> kEveryElement{1, 1, 1, 1, 1};
+
+  CUtensorMap map{};
+  const CUresult result =
+      encode(&map, type, sizes.size(), data, sizes.data(), pitches.data(), box.data(),
+             kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    fail(KOPS_ERR_DEVICE, "encoding a tensor map failed with driver error ",
+         static_cast<int>(result));
+  }
+  return map;
+}
+
+}  // namespace kops::cuda
