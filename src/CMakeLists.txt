@@ -48,6 +48,7 @@ add_library(kops SHARED
   tune/measure.cpp
   tune/plans.cpp
   tune/policy.cpp
+  tune/stand_ins.cpp
   tune/store.cpp)
 add_library(kops::kops ALIAS kops)
 target_include_directories(kops PUBLIC

@@ -25,6 +25,7 @@ struct MatmulProblem {
   Activation activation = Activation::none;
   bool tf32 = false;
 
+  auto inputs() { return std::array{&a.data, &b.data}; }
   auto outputs() { return std::array{&out.data}; }
 };
 

@@ -51,8 +51,13 @@ struct Strided {
   }
 };
 
-KOPS_HOST_DEVICE Strided<2> transposed(const Strided<2>& matrix) {
-  return {matrix.data, matrix.dtype, {matrix.stride[1], matrix.stride[0]}, matrix.present};
+/// With its last two axes swapped.
+template <int Rank>
+KOPS_HOST_DEVICE Strided<Rank> transposed(const Strided<Rank>& array) {
+  Strided<Rank> result = array;
+  result.stride[Rank - 2] = array.stride[Rank - 1];
+  result.stride[Rank - 1] = array.stride[Rank - 2];
+  return result;
 }
 
 /// Reads an int32 or int64 at any alignment.

@@ -97,6 +97,14 @@ foreach(target kops_cuda kops_cuda_sm90)
   target_link_libraries(kops PRIVATE ${target})
 endforeach()
 
+# As for the operations: these launch kernels so short that the host's time shows.
+if(KOPS_HAS_STRINGOP_STRATEGY)
+  set_source_files_properties(
+    add/vector.cu matmul/sm90_skinny.cu matmul/sm90_skinny_plan.cpp matmul/sm90_stack.cpp
+    matmul/sm90_wgmma.cu softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
+    PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-mstringop-strategy=libcall")
+endif()
+
 # The runtime is static and opens the driver on demand, so the library loads without one.
 set_target_properties(kops PROPERTIES CUDA_RUNTIME_LIBRARY None)
 target_link_libraries(kops PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/log.hpp"
 #include "cuda/constants.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/measuring.hpp"
@@ -20,10 +21,14 @@ namespace {
 /// The oldest GPUs that the library has code for.
 constexpr int kMinComputeCapability = 80;
 
+/// What a Hopper counts as when it runs the PTX, which has no clusters, early starts or wgmma.
+constexpr int kPlainCapability = 89;
+
 DeviceInfo query_gpu(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "querying the GPU");
-  const int capability = 10 * properties.major + properties.minor;
+  int capability = 10 * properties.major + properties.minor;
+  if (capability == 90 && environment("CUDA_FORCE_PTX_JIT") == "1") capability = kPlainCapability;
   return {
       .model = concat(properties.name, " sm_", capability, " x", properties.multiProcessorCount),
       .index = index,

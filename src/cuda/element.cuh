@@ -151,23 +151,6 @@ bool has_vector_rows(const Strided<Rank>& array, std::int64_t length) {
              kVectorBytes;
 }
 
-/// A row cut at its 16-byte boundaries: `head` elements, whole vectors, then `tail` elements.
-template <class T, class Index>
-struct VectorSplit {
-  Index head, vectors, tail;
-
-  __device__ VectorSplit(const T* row, Index length) {
-    const auto gap = (0 - reinterpret_cast<std::uintptr_t>(row)) % kVectorBytes / sizeof(T);
-    head = min(static_cast<Index>(gap), length);
-    vectors = (length - head) / Vector<T>::kSize;
-    tail = (length - head) % Vector<T>::kSize;
-  }
-
-  [[nodiscard]] __device__ Index vector_start(Index vector) const {
-    return head + vector * Vector<T>::kSize;
-  }
-};
-
 /// Whether every row of operand `left` is cut as the same row of `right` is.
 template <int Operands>
 bool splits_alike(const Strided<1>& left, int left_index, const Strided<1>& right, int right_index,

@@ -21,7 +21,7 @@ struct Grid {
   /// Blocks in a cluster. More than one needs Hopper.
   int cluster = 1;
   /// Start while the stream's previous kernel drains. The kernel must call
-  /// ptx::wait_for_previous_kernel() before it touches global memory.
+  /// ptx::wait_for_previous_kernel() before it reads or writes any tensor or workspace.
   bool early_start = false;
   /// The grid's second axis, up to 65535.
   int block_rows = 1;

@@ -23,29 +23,38 @@ class ProblemSearch final : public KernelSearch {
  public:
   using Describe = void (*)(const Problem&, TuningKey&);
 
-  /// `outputs` lists the tensors behind problem.outputs(), absent ones too.
+  /// `outputs` lists the tensors behind problem.outputs(), absent ones too; `inputs` those behind
+  /// problem.inputs(), if it has that.
   ProblemSearch(Call& call, const Problem& problem, std::span<const tune::Output> outputs,
-                Describe describe)
+                Describe describe, std::span<const Tensor* const> inputs = {})
       : KernelSearch(call.operation(), call.device(), outputs),
         problem_(problem),
         table_(std::get<KernelTable<Problem>>(call.device().kernels())),
-        describe_(describe) {}
+        describe_(describe),
+        inputs_(inputs) {}
+
+  [[nodiscard]] std::span<const Tensor* const> inputs() const override { return inputs_; }
 
   void launch(const tune::Candidate& candidate, std::byte* workspace) const override {
     table_[candidate.row]->launch(problem_, candidate.config, workspace, device());
   }
 
-  void run(const tune::Candidate& candidate, std::span<std::byte* const> destinations,
-           std::byte* workspace) const override {
+  void run(const tune::Candidate& candidate, std::span<std::byte* const> sources,
+           std::span<std::byte* const> destinations, std::byte* workspace) const override {
     Problem trial = problem_;
-    const auto outputs = trial.outputs();
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      *outputs[i] = destinations[i];
-    }
+    if constexpr (requires { trial.inputs(); }) redirect(trial.inputs(), sources);
+    redirect(trial.outputs(), destinations);
     table_[candidate.row]->launch(trial, candidate.config, workspace, device());
   }
 
  private:
+  static void redirect(std::span<std::byte** const> pointers,
+                       std::span<std::byte* const> addresses) {
+    for (std::size_t i = 0; i < addresses.size(); ++i) {
+      *pointers[i] = addresses[i];
+    }
+  }
+
   [[nodiscard]] std::size_t rows() const override { return table_.size(); }
 
   [[nodiscard]] Traits traits(std::size_t row) const override {
@@ -72,6 +81,7 @@ class ProblemSearch final : public KernelSearch {
   const Problem& problem_;
   KernelTable<Problem> table_;
   Describe describe_;
+  std::span<const Tensor* const> inputs_;
 };
 
 }  // namespace kops::ops

@@ -212,7 +212,8 @@ void matmul(const DLTensor* a_given, const DLTensor* b_given, const DLTensor* ou
 
   call.note(problem.alpha, problem.beta, problem.activation, problem.tf32);
   const std::array<tune::Output, 1> outputs{{{&out, problem.beta != 0}}};
-  dispatch(call, ProblemSearch<MatmulProblem>(call, problem, outputs, describe));
+  const std::array inputs{&a, &b};
+  dispatch(call, ProblemSearch<MatmulProblem>(call, problem, outputs, describe, inputs));
 }
 
 }  // namespace kops::ops

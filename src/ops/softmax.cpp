@@ -19,6 +19,12 @@ int read_axis(const kops_optional_i64& given, const Tensor& x) {
   return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
 }
 
+/// Over an axis other than the innermost, kernels take neighbouring rows together.
+template <int Operands>
+void describe_neighbours(const Strided<1>& result, const LoopNest<Operands>& rows, TuningKey& key) {
+  if (result.stride[0] != 1 && rows.rank > 0) key.size("neighbours", rows.extent[rows.rank - 1]);
+}
+
 void describe(const SoftmaxProblem& problem, TuningKey& key) {
   key.size("rows", problem.rows.count)
       .size("length", problem.length)
@@ -27,6 +33,7 @@ void describe(const SoftmaxProblem& problem, TuningKey& key) {
       .operand("bias", problem.bias, problem.rows, SoftmaxProblem::kBias)
       .operand("mask", problem.mask, problem.rows, SoftmaxProblem::kMask)
       .feature("log", problem.log);
+  describe_neighbours(problem.out, problem.rows, key);
 }
 
 void describe_backward(const SoftmaxBackwardProblem& problem, TuningKey& key) {
@@ -37,6 +44,7 @@ void describe_backward(const SoftmaxBackwardProblem& problem, TuningKey& key) {
       .operand("dx", problem.dx, problem.rows, SoftmaxBackwardProblem::kDx)
       .operand("mask", problem.mask, problem.rows, SoftmaxBackwardProblem::kMask)
       .feature("log", problem.log);
+  describe_neighbours(problem.dx, problem.rows, key);
 }
 
 }  // namespace

@@ -19,9 +19,7 @@ struct Operand {
   Dims shape;
 
   [[nodiscard]] Strided<4> view(bool transposed) const {
-    Strided<4> array = strided<4>(tensor);
-    if (transposed) std::swap(array.stride[2], array.stride[3]);
-    return array;
+    return transposed ? kops::transposed(strided<4>(tensor)) : strided<4>(tensor);
   }
 };
 

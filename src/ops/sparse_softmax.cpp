@@ -41,7 +41,8 @@ void describe_forward(const SparseSoftmaxProblem& problem, TuningKey& key) {
       .operand("out", problem.out)
       .operand("bias", problem.bias)
       .operand("key_bias", problem.key_bias)
-      .operand("mask", problem.mask);
+      .operand("mask", problem.mask)
+      .feature("causal", problem.diagonal != SparseSoftmaxProblem::kNotCausal);
 }
 
 void describe_backward(const SparseSoftmaxBackwardProblem& problem, TuningKey& key) {

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "tune/stand_ins.hpp"
 
 namespace kops::tune {
 namespace {
@@ -18,71 +19,9 @@ constexpr int kMaxRounds = 25;
 constexpr double kHopeless = 1.25;
 /// No difference below this share is believed, however steady the samples.
 constexpr double kMinNoise = 0.01;
-/// Scratch keeps an output's strides, so a few rows of a huge buffer are not worth it.
-constexpr std::int64_t kMaxGapBytes = std::int64_t{1} << 30;
-
-/// How far two right results may differ, as a share of the largest: a few roundings of the type.
-double tolerance(DType dtype) {
-  switch (dtype) {
-    case DType::bf16: return 2e-2;
-    case DType::f16:
-    case DType::f32: return 4e-3;  // f32 may have been multiplied as tf32
-    case DType::f64: return 1e-10;
-    default: return 0;
-  }
-}
-
-/// Stand-ins for the call's outputs, with the same strides and alignment.
-class ScratchOutputs {
- public:
-  explicit ScratchOutputs(const Search& search)
-      : device_(search.device()), outputs_(search.outputs()) {
-    for (const Output& output : outputs_) {
-      const Tensor& tensor = *output.tensor;
-      const ByteRange range = tensor.bytes();
-      if (range.size() - tensor.count() * size_of(tensor.dtype) > kMaxGapBytes) {
-        fail(KOPS_ERR_NO_MEMORY, tensor.name, " is spread over ", range.size(), " bytes");
-      }
-      const auto phase =
-          reinterpret_cast<std::uintptr_t>(tensor.data + range.begin) % kWorkspaceAlignment;
-      buffers_.push_back(make_buffer(device_, phase + range.size() + 1));
-      origins_.push_back(tensor ? buffers_.back().get() + phase - range.begin : nullptr);
-    }
-  }
-
-  [[nodiscard]] std::span<std::byte* const> origins() const { return origins_; }
-
-  void reset() const {
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      const Tensor& tensor = *outputs_[i].tensor;
-      const ByteRange range = tensor.bytes();
-      if (range.size() == 0) continue;
-      if (outputs_[i].accumulates) {
-        device_.copy(origins_[i] + range.begin, tensor.data + range.begin, range.size());
-      } else {
-        device_.zero(origins_[i] + range.begin, range.size());
-      }
-    }
-  }
-
-  [[nodiscard]] bool agrees_with(const ScratchOutputs& reference) const {
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      const Tensor& tensor = *outputs_[i].tensor;
-      const ByteRange range = tensor.bytes();
-      const auto [error, magnitude] = device_.compare(tensor.dtype, origins_[i] + range.begin,
-                                                      reference.origins_[i] + range.begin,
-                                                      range.size() / size_of(tensor.dtype));
-      if (!(error <= tolerance(tensor.dtype) * magnitude)) return false;
-    }
-    return true;
-  }
-
- private:
-  const Device& device_;
-  std::span<const Output> outputs_;
-  std::vector<Buffer> buffers_;
-  std::vector<std::byte*> origins_;
-};
+/// Launches in a chain, and the time from which one of them alone shows enough.
+constexpr int kChain = 6;
+constexpr double kLongSeconds = 100e-6;
 
 double median_of(std::vector<double> values) {
   const auto middle = values.begin() + static_cast<std::ptrdiff_t>(values.size() / 2);
@@ -117,7 +56,7 @@ const Runner& leader_of(const std::vector<Runner>& runners) {
 class Race {
  public:
   Race(const Search& search, std::span<const Candidate> candidates)
-      : search_(search), candidates_(candidates), scratch_(search) {
+      : search_(search), candidates_(candidates), scratch_(search.device(), search.outputs()) {
     std::size_t size = 0;
     for (const Candidate& candidate : candidates) {
       size = std::max(size, candidate.config.workspace_size);
@@ -127,7 +66,7 @@ class Race {
 
   /// Runs each candidate once, which also loads its code, and keeps those that are right.
   [[nodiscard]] std::vector<Runner> qualify() const {
-    const ScratchOutputs reference(search_);
+    const StandIns reference(search_.device(), search_.outputs());
     reference.reset();
     run(0, reference);
 
@@ -150,12 +89,13 @@ class Race {
   }
 
   /// Interleaved, in alternating order, so that a drifting clock treats all alike.
-  void time(std::vector<Runner>& runners) const {
+  void time(std::vector<Runner>& runners) {
+    if (runners.size() > 1) prepare_chain();
     const auto deadline = std::chrono::steady_clock::now() + kBudget;
     for (int round = 1; round <= kMaxRounds && runners.size() > 1; ++round) {
       for (std::size_t turn = 0; turn < runners.size(); ++turn) {
         Runner& runner = runners[round % 2 == 1 ? turn : runners.size() - 1 - turn];
-        runner.seconds.push_back(search_.device().time([&] { run(runner.index, scratch_); }));
+        runner.seconds.push_back(time_chain(runner.index));
       }
       if (round < kMinRounds) continue;
       const double limit = kHopeless * leader_of(runners).median();
@@ -165,14 +105,47 @@ class Race {
   }
 
  private:
-  void run(std::size_t index, const ScratchOutputs& outputs) const {
-    search_.run(candidates_[index], outputs.origins(), workspace_.get());
+  /// A short kernel's cost depends on how it overlaps its neighbours, which one launch cannot show.
+  /// So that each link still finds a cold L2, they take turns on copies of the inputs.
+  void prepare_chain() {
+    const Device& device = search_.device();
+    const bool overlaps = device.info().compute_capability > 0 && !search_.inputs().empty();
+    if (!overlaps || time_chain(0) > kLongSeconds) return;
+    links_ = kChain;
+
+    std::vector<Output> originals;
+    std::int64_t bytes = 1;
+    for (const Tensor* input : search_.inputs()) {
+      originals.push_back({input, true});
+      bytes += input->bytes().size();
+    }
+    const auto copies = std::min<std::int64_t>(kChain - 1, 2 * device.info().l2_bytes / bytes);
+    while (std::ssize(input_copies_) < copies) {
+      input_copies_.emplace_back(device, originals).reset();
+    }
+  }
+
+  [[nodiscard]] double time_chain(std::size_t index) const {
+    return search_.device().time([&] {
+      for (int link = 0; link < links_; ++link) {
+        const std::size_t turn = link % (input_copies_.size() + 1);
+        const auto sources =
+            turn == 0 ? std::span<std::byte* const>() : input_copies_[turn - 1].origins();
+        search_.run(candidates_[index], sources, scratch_.origins(), workspace_.get());
+      }
+    });
+  }
+
+  void run(std::size_t index, const StandIns& outputs) const {
+    search_.run(candidates_[index], {}, outputs.origins(), workspace_.get());
   }
 
   const Search& search_;
   std::span<const Candidate> candidates_;
-  ScratchOutputs scratch_;
+  StandIns scratch_;
   Buffer workspace_;
+  int links_ = 1;
+  std::vector<StandIns> input_copies_;
 };
 
 std::size_t winner_of(const std::vector<Runner>& runners) {
@@ -188,7 +161,7 @@ std::size_t winner_of(const std::vector<Runner>& runners) {
 
 std::optional<std::size_t> measure(const Search& search, std::span<const Candidate> candidates) {
   try {
-    const Race race(search, candidates);
+    Race race(search, candidates);
     std::vector<Runner> runners = race.qualify();
     race.time(runners);
     return winner_of(runners);

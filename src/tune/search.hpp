@@ -38,6 +38,9 @@ class Search {
 
   [[nodiscard]] virtual const Device& device() const = 0;
   [[nodiscard]] virtual std::span<const Output> outputs() const = 0;
+  /// Those that run() can move. An operation names them if its candidates differ in how well one
+  /// launch overlaps the next, so that it is timed in a chain of launches.
+  [[nodiscard]] virtual std::span<const Tensor* const> inputs() const = 0;
   /// Starts with the operation's name.
   [[nodiscard]] virtual std::string key(Sizes sizes) const = 0;
 
@@ -50,9 +53,10 @@ class Search {
   /// Whether this build has the named candidate's kernel at all.
   [[nodiscard]] virtual bool knows(std::string_view name) const = 0;
 
-  /// Runs a candidate with the first element of each of outputs() moved to `destinations`.
-  virtual void run(const Candidate& candidate, std::span<std::byte* const> destinations,
-                   std::byte* workspace) const = 0;
+  /// Runs a candidate with the first element of each of outputs() moved to `destinations`, and of
+  /// inputs() to `sources` unless that is empty.
+  virtual void run(const Candidate& candidate, std::span<std::byte* const> sources,
+                   std::span<std::byte* const> destinations, std::byte* workspace) const = 0;
 };
 
 }  // namespace kops::tune

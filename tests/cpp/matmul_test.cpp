@@ -125,6 +125,17 @@ TEST_P(Matmul, AnyLayoutOfBias) {
   }
 }
 
+TEST_P(Matmul, ActivationsKeepTheLargestValuesFinite) {
+  for (const kops_activation activation : kActivations) {
+    check({.type = Type::bf16,
+           .a = {48, 64},
+           .b = {64, 56},
+           .bias = Operand{{56}},
+           .activation = activation,
+           .edit = [](const MatmulTensors& tensors) { tensors.bias.fill(2e38); }});
+  }
+}
+
 TEST_P(Matmul, Activations) {
   for (const Type type : kFloatTypes) {
     for (const kops_activation activation : kActivations) {

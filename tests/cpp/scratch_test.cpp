@@ -18,7 +18,14 @@ class Outline {
         shape_(std::move(shape)),
         strides_(strides_of(shape_, layout)) {}
 
-  [[nodiscard]] std::int64_t bytes() const { return count_of(shape_) * size_of(type_); }
+  /// A repeated axis counts once.
+  [[nodiscard]] std::int64_t bytes() const {
+    std::int64_t total = size_of(type_);
+    for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+      if (strides_[axis] != 0) total *= shape_[axis];
+    }
+    return total;
+  }
 
   DLTensor* tensor() {
     tensor_ = {.device = {device_ == Device::cuda ? kDLCUDA : kDLCPU, 0},
@@ -82,6 +89,12 @@ TEST_P(Scratch, OfMatmul) {
       }
     }
   }
+}
+
+TEST_P(Scratch, OfMatmulWithOneRepeatedRow) {
+  check_product({device(), Type::f16, {65536, 8192}, {.repeated_axis = -2}},
+                {device(), Type::f16, {8192, 128}}, {device(), Type::f16, {65536, 128}},
+                KOPS_ACTIVATION_NONE);
 }
 
 TEST_P(Scratch, OfMatmulWithBatches) {

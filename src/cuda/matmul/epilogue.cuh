@@ -39,7 +39,7 @@ __device__ Value activate(Activation activation, Value x) {
   // erfc and the logistic form of tanh do not cancel for negative x.
   switch (activation) {
     case Activation::relu: return x < 0 ? 0 : x;  // keeps NaN, which fmax would not
-    case Activation::gelu: return kQuick ? x * quick_normal_cdf(x) : x * erfc(-x * kSqrtHalf) / 2;
+    case Activation::gelu: return kQuick ? x * quick_normal_cdf(x) : x * (erfc(-x * kSqrtHalf) / 2);
     case Activation::gelu_tanh: return times_logistic(kSqrtEightOverPi * (x + kCubic * x * x * x));
     case Activation::silu: return times_logistic(x);
     default: return x;

@@ -14,19 +14,6 @@ __device__ __forceinline__ void clear(Sum (&sums)[kCount]) {
   }
 }
 
-/// Keeps the compiler from reading sums before the wait that precedes this.
-template <class Sum, int kCount>
-__device__ __forceinline__ void pin(Sum (&sums)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    if constexpr (std::is_same_v<Sum, int>) {  // NOLINT(bugprone-branch-clone)
-      asm volatile("" : "+r"(sums[i])::"memory");
-    } else {
-      asm volatile("" : "+f"(sums[i])::"memory");
-    }
-  }
-}
-
 /// For one consumer and one tile.
 template <Tiling kTiling>
 class Multiplier {
@@ -100,7 +87,7 @@ class Multiplier {
     ptx::wgmma_wait<0>();
 #pragma unroll
     for (int strip = 0; strip < kTiling.strips(); ++strip) {
-      pin(sums[strip]);
+      ptx::pin(sums[strip]);
     }
     shared_.ring.release(first_item_ + args_.steps - 1, blocks);
   }
@@ -131,7 +118,7 @@ class Multiplier {
 #pragma unroll
     for (int strip = 0; strip < kTiling.strips(); ++strip) {
       clear(sums[strip]);
-      pin(sums[strip]);
+      ptx::pin(sums[strip]);
     }
     accumulate<int>(sums, [](auto& strip, Descriptor a, Descriptor b, int slice, bool keep) {
       Wgmma::from_shared(strip, a.columns(slice), b.columns(slice), keep);
@@ -170,13 +157,13 @@ class Multiplier {
         }
         ptx::wgmma_commit();
         ptx::wgmma_wait<0>();
-        pin(partial);
+        ptx::pin(partial);
         if (part == kParts - 1) shared_.ring.release(item, args_.schedule.cluster);
 #pragma unroll
         for (int i = 0; i < kPartSums; ++i) {
           sums[part * kPartSums + i] += partial[i];
         }
-        pin(sums);
+        ptx::pin(sums);
       }
     }
   }

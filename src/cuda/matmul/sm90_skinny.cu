@@ -95,11 +95,20 @@ const char* reject(const MatmulProblem& problem, const Device& device) {
 }
 
 std::vector<Config> configs(const MatmulProblem& problem, const Device& device) {
+  constexpr std::size_t kOffered = 6;
   std::vector<Config> found;
   for (const Tiling& tiling : tilings_for(Shape(problem), device)) {
-    found.push_back(tiling.config());
+    if (found.size() < kOffered) found.push_back(tiling.config());
   }
   return found;
+}
+
+std::optional<Config> restore(const MatmulProblem& problem, std::string_view name,
+                              const Device& device) {
+  for (const Tiling& tiling : tilings_for(Shape(problem), device)) {
+    if (Config config = tiling.config(); config.name == name) return config;
+  }
+  return std::nullopt;
 }
 
 template <class Sum, int kNarrow>
@@ -156,6 +165,7 @@ void run(const MatmulProblem& problem, const Config& config, std::byte* /*worksp
 extern const Kernel<MatmulProblem> kMatmulSm90Skinny{.name = "sm90_skinny",
                                                      .reject = skinny::reject,
                                                      .configs = skinny::configs,
-                                                     .launch = skinny::run};
+                                                     .launch = skinny::run,
+                                                     .restore = skinny::restore};
 
 }  // namespace kops::cuda

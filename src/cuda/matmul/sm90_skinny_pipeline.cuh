@@ -169,22 +169,11 @@ class Consumer {
            row_in_warp(0);
   }
 
-  __device__ __forceinline__ static void pin(Sum (&sums)[kValues]) {
-#pragma unroll
-    for (int i = 0; i < kValues; ++i) {
-      if constexpr (std::is_same_v<Sum, int>) {  // NOLINT(bugprone-branch-clone)
-        asm volatile("" : "+r"(sums[i])::"memory");
-      } else {
-        asm volatile("" : "+f"(sums[i])::"memory");
-      }
-    }
-  }
-
   /// Runs product(0) to product(3) into `sums`, and waits for them: memory sets the pace.
   template <class Product>
   __device__ __forceinline__ static void run_products(Sum (&sums)[kValues],
                                                       const Product& product) {
-    pin(sums);
+    ptx::pin(sums);
     ptx::wgmma_fence();
 #pragma unroll
     for (int index = 0; index < kProducts; ++index) {
@@ -192,7 +181,7 @@ class Consumer {
     }
     ptx::wgmma_commit();
     ptx::wgmma_wait<0>();
-    pin(sums);
+    ptx::pin(sums);
   }
 
   template <class Function>

@@ -11,7 +11,6 @@ namespace {
 
 /// In KiB. They leave room for three, two and one block in an SM.
 constexpr std::array kRings{74, 112, 225};
-constexpr std::size_t kOffered = 5;
 
 /// About what memory delivers between one kernel's last load and the next one's first.
 constexpr std::int64_t kEarlyBytes = std::int64_t{8} << 20;
@@ -191,7 +190,6 @@ std::vector<Tiling> tilings_for(const Shape& shape, const Device& device) {
     return std::tuple(estimate(shape, tiling, device.info().processors), tiling.groups,
                       tiling.splits, tiling.ring_kib);
   });
-  tilings.resize(std::min(tilings.size(), kOffered));
   return tilings;
 }
 

@@ -61,7 +61,7 @@ struct Tiling {
 /// Why a general kernel suits this shape better, or null.
 const char* poor_fit(const Shape& shape, const Device& device);
 
-/// The few that are worth timing, best guess first.
+/// Best guess first.
 std::vector<Tiling> tilings_for(const Shape& shape, const Device& device);
 
 }  // namespace kops::cuda::skinny

@@ -1,4 +1,5 @@
-// Times are microseconds, fitted on an H200. Only their order matters.
+// Times are microseconds, fitted on an H200. They rank the tilings, and say when to leave a
+// product to cuBLASLt.
 #include "cuda/matmul/sm90_tiling.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // Matmul on Hopper's tensor cores: wgmma fed by TMA, warp-specialised and persistent.
 //
-// Shapes: f16, bf16, int8 or fp8 inputs of any size, strides and alignment, with every term fused.
+// Shapes: f16, bf16, int8 or fp8 inputs of any strides and alignment, with every term fused.
 // An input that TMA cannot address, or an 8-bit one that is not contiguous along K, is first copied
 // to the workspace (sm90_repack.cu).
 //
@@ -10,7 +10,8 @@
 // (sm90_terms.cuh) and store the tile (sm90_writer.cuh).
 //
 // Limits: `out` is row- or column-major; it and the terms are aligned to their types; at most two
-// batch axes after merging; sizes up to 2^30.
+// batch axes after merging; sizes from 1 to 2^30, and as many tiles; copies no larger than the
+// operands and 32 MiB.
 #include <algorithm>
 #include <limits>
 
@@ -75,7 +76,14 @@ struct Product {
     if (workspace_bytes() > inputs + inputs / 4 || !fits_workspace()) alignment = sizeof(uint4);
   }
 
-  static std::int64_t bytes_of(const Stack& stack) { return stack.lines() * stack.line_bytes(); }
+  /// No more than its memory, where lines overlap or repeat.
+  static std::int64_t bytes_of(const Stack& stack) {
+    std::int64_t span = stack.element_bytes;
+    for (int axis = 0; axis < Stack::kAxes; ++axis) {
+      span += (stack.extent[axis] - 1) * std::abs(stack.stride[axis]);
+    }
+    return std::min(stack.lines() * stack.line_bytes(), span);
+  }
 
   [[nodiscard]] std::int64_t workspace_bytes() const {
     return a.workspace_bytes(alignment) + b.workspace_bytes(alignment);

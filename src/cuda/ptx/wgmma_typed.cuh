@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "core/dtype.hpp"
 #include "cuda/ptx/wgmma.cuh"
@@ -17,6 +18,19 @@ struct TypedWgmma;
 /// d += A B, where A is the fragment that mma_tf32() takes, and B sums along its columns.
 template <int N>
 __device__ void wgmma_tf32(float (&d)[N / 2], const std::uint32_t (&a)[4], std::uint64_t b);
+
+/// Keeps the compiler from reading sums before the wait that precedes this.
+template <class Sum, int kCount>
+__device__ __forceinline__ void pin(Sum (&sums)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if constexpr (std::is_same_v<Sum, int>) {  // NOLINT(bugprone-branch-clone)
+      asm volatile("" : "+r"(sums[i])::"memory");
+    } else {
+      asm volatile("" : "+f"(sums[i])::"memory");
+    }
+  }
+}
 
 // clang-format off
 #define KOPS_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"

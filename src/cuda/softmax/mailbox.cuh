@@ -8,7 +8,8 @@
 namespace kops::cuda::softmax {
 
 /// One round of messages between the blocks of a cluster, counted by an mbarrier in each. Unlike
-/// stores and a cluster barrier, it needs no fence over global memory. Before Hopper it is empty.
+/// stores and a cluster barrier, it needs no fence over global memory. On other GPUs than Hopper it
+/// is empty.
 class Mailbox {
  public:
   __device__ explicit Mailbox(void* barrier) : barrier_(static_cast<std::uint64_t*>(barrier)) {}

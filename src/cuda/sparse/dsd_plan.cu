@@ -17,14 +17,9 @@ namespace {
 constexpr std::int64_t kMaxCount = std::int64_t{1} << 30;
 constexpr int kNarrowest = 64;
 
-Strided<4> with_last_axes_swapped(Strided<4> array) {
-  std::swap(array.stride[2], array.stride[3]);
-  return array;
-}
-
 /// Rows always come in whole strips, so columns are whole vectors wherever they are aligned.
 bool has_vector_columns(const Strided<4>& array) {
-  return has_vector_rows(with_last_axes_swapped(array), kStripRows);
+  return has_vector_rows(kops::transposed(array), kStripRows);
 }
 
 std::int64_t pitch_of(const Strided<4>& array) {

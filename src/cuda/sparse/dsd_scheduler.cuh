@@ -85,7 +85,7 @@ class Scheduler {
 
   /// Past the tile's end, the masks are empty.
   [[nodiscard]] __device__ Steps read_steps(const Tile& tile, int first) const {
-    Steps steps{};
+    Steps steps{{{kNoStrip, kNoStrip, kNoStrip, kNoStrip}}, 0};
     if (first + lane_ < tile.step_count) {
       const int index = tile.first_step + first + lane_;
       steps = {args_.grouping.steps[index], args_.grouping.masks[index]};

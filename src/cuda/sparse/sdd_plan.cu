@@ -9,13 +9,8 @@
 namespace kops::cuda::sdd {
 namespace {
 
-Strided<4> with_last_axes_swapped(Strided<4> array) {
-  std::swap(array.stride[2], array.stride[3]);
-  return array;
-}
-
 bool has_vector_lines(const Strided<4>& operand, std::int64_t k) {
-  return has_vector_rows(operand, k) || has_vector_rows(with_last_axes_swapped(operand), 0);
+  return has_vector_rows(operand, k) || has_vector_rows(kops::transposed(operand), 0);
 }
 
 Operand plan_operand(const Strided<4>& array) {
@@ -71,7 +66,7 @@ Arguments make_arguments(const SddProblem& problem, const Tiling& tiling, const 
   const auto parts = static_cast<int>(config.knobs[kParts]);
   return {
       .a = plan_operand(problem.a),
-      .b = plan_operand(with_last_axes_swapped(problem.b)),
+      .b = plan_operand(kops::transposed(problem.b)),
       .out = plan_result(problem.out, plan.block_size()),
       .lines = plan.by_row.lines,
       .grouping = grouping,
@@ -90,7 +85,7 @@ Arguments make_arguments(const SddProblem& problem, const Tiling& tiling, const 
 const char* reject_shapes(const SddProblem& problem) {
   if (problem.k == 0 || problem.k > 1 << 30) return "it takes sums of 1 to 2^30 terms";
   if (!has_vector_lines(problem.a, problem.k) ||
-      !has_vector_lines(with_last_axes_swapped(problem.b), problem.k)) {
+      !has_vector_lines(kops::transposed(problem.b), problem.k)) {
     return "the rows or the columns of a and of b must be whole, aligned 16-byte vectors";
   }
   if (!has_vector_rows(problem.out, 0)) {

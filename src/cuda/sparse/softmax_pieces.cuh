@@ -6,8 +6,8 @@
 // reduce, and working in place is safe.
 //
 // Long lines thus make many pieces. Each matrix's storage is cut into equal *spans*, and a thread
-// block takes the pieces that would start in its span if they lay one after another. So all get
-// about the same bytes, whatever the lines' lengths.
+// block takes the pieces that would start in its span if they lay one after another. So all of a
+// head's get about the same bytes, whatever the lines' lengths.
 #pragma once
 
 #include "cuda/element.cuh"

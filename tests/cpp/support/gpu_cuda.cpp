@@ -49,7 +49,8 @@ const std::string& absence() {
 bool is_hopper() {
   int major = 0;
   require(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), "query the GPU");
-  return major == 9;
+  const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");  // NOLINT(concurrency-mt-unsafe)
+  return major == 9 && (forced == nullptr || std::string(forced) != "1");
 }
 
 bool lost() {
