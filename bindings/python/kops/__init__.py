@@ -52,11 +52,13 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from kops import jax as jax
     from kops import sparse as sparse
+    from kops import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        # kops.sparse needs NumPy, so it is imported on first use.
-        if name == "sparse":
-            return _importlib.import_module("kops.sparse")
+        # Each needs a framework, so it is imported on first use.
+        if name in ("jax", "sparse", "torch"):
+            return _importlib.import_module(f"kops.{name}")
         raise AttributeError(f"module 'kops' has no attribute {name!r}")

@@ -13,6 +13,7 @@ class Enum:
             for name, code in vars(_native).items()
             if name.startswith(prefix)
         }
+        self._names = {code: name for name, code in self._codes.items()}
 
     def code(self, argument: str, name: str) -> int:
         try:
@@ -22,7 +23,7 @@ class Enum:
             raise InvalidError(f"{argument}: expected one of {names}, got {name!r}") from None
 
     def name(self, code: int) -> str:
-        return next(name for name, known in self._codes.items() if known == code)
+        return self._names[code]
 
 
 ACTIVATION = Enum("KOPS_ACTIVATION_")

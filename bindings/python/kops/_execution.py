@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
@@ -114,6 +114,29 @@ def options(
     )
     with _applied(inner):
         yield
+
+
+class Options(NamedTuple):
+    """The arguments of options(), as plain values that can be hashed and stored."""
+
+    tune: Any = "default"
+    deterministic: bool = False
+    kernel: str = ""
+    check_indices: bool = False
+
+    def applied(self) -> AbstractContextManager[None]:
+        """Puts exactly these in force, as for a backward pass on another thread."""
+        return options(**self._asdict())
+
+
+def current_options() -> Options:
+    flags, tune, kernel, _ = _settings.get()
+    return Options(
+        TUNE.name(tune),
+        bool(flags & _native.KOPS_DETERMINISTIC),
+        kernel or "",
+        bool(flags & _native.KOPS_CHECK_INDICES),
+    )
 
 
 def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Report:

@@ -1,16 +1,9 @@
-"""Matmul, add and softmax: keywords and the allocation of results, over the functions of kops.h.
-
-Each `opts` tuple holds the fields of the operation's C struct in order; None is the default.
-"""
+"""Matmul, add and softmax. kops._dispatch says where a call goes."""
 
 from typing import Literal
 
-from kops import _native, _results
-from kops._enums import ACTIVATION
-from kops._errors import InvalidError
-from kops._execution import run, run_into
-from kops._frameworks import Array, DType, framework_of
-from kops._results import shape_of
+from kops._dispatch import dispatch
+from kops._frameworks import Array, DType
 
 
 def matmul(
@@ -38,32 +31,23 @@ def matmul(
         out_dtype: A type or its name. By default that of `a`; but int32 for int8 without scales,
             and bfloat16 for int8 with scales and for fp8.
     """
-    framework = framework_of("a", a)
-    code = None if activation is None else ACTIVATION.code("activation", activation)
-    opts = (alpha, beta, bias, scale_a, scale_b, code, bool(tf32))
-    if out is not None:
-        if out_dtype is not None:
-            _results.check_out_dtype(out, out_dtype)
-        run_into({"out": out}, _native.kops_matmul, framework, a, b, out, opts)
-        return out
-    if beta:
-        raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
-    shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
-    scaled = scale_a is not None or scale_b is not None
-    out = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
-    run(_native.kops_matmul, framework, a, b, out, opts)
-    return out
+    keywords = {
+        "alpha": alpha,
+        "beta": beta,
+        "bias": bias,
+        "activation": activation,
+        "scale_a": scale_a,
+        "scale_b": scale_b,
+        "tf32": tf32,
+        "out_dtype": out_dtype,
+        "out": out,
+    }
+    return dispatch("matmul", {"a": a, "b": b}, keywords)
 
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
     """Returns x + y, broadcasting, in one float type. `out` may be `x` or `y`."""
-    framework = framework_of("x", x)
-    if out is not None:
-        run_into({"out": out}, _native.kops_add, framework, x, y, out)
-        return out
-    out = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
-    run(_native.kops_add, framework, x, y, out)
-    return out
+    return dispatch("add", {"x": x, "y": y}, {"out": out})
 
 
 def softmax(
@@ -83,14 +67,8 @@ def softmax(
         mask: Broadcasts to `x`; true keeps an entry. A row with nothing kept gives zeros.
         log: Gives log-softmax.
     """
-    framework = framework_of("x", x)
-    opts = (axis, scale, bias, mask, bool(log))
-    if out is not None:
-        run_into({"out": out}, _native.kops_softmax, framework, x, out, opts)
-        return out
-    out = framework.empty(x, shape_of("x", x), x.dtype)
-    run(_native.kops_softmax, framework, x, out, opts)
-    return out
+    keywords = {"axis": axis, "scale": scale, "bias": bias, "mask": mask, "log": log, "out": out}
+    return dispatch("softmax", {"x": x}, keywords)
 
 
 def softmax_backward(
@@ -111,11 +89,5 @@ def softmax_backward(
     Args:
         mask: Entries that it hides get zero and enter no sum, whatever they hold.
     """
-    framework = framework_of("dout", dout)
-    opts = (axis, scale, None, mask, bool(log))
-    if dx is not None:
-        run_into({"dx": dx}, _native.kops_softmax_backward, framework, dout, out, dx, opts)
-        return dx
-    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
-    run(_native.kops_softmax_backward, framework, dout, out, dx, opts)
-    return dx
+    keywords = {"axis": axis, "scale": scale, "mask": mask, "log": log, "dx": dx}
+    return dispatch("softmax_backward", {"dout": dout, "out": out}, keywords)

@@ -33,6 +33,10 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns
 
 
+def attention_shape(q: Shape, v: Shape) -> Shape:
+    return q[:-1] + v[-1:]
+
+
 def lse_shape(q: Shape) -> Shape:
     """[B, H, Sq] for queries [B, Sq, H, D], and [H, T] for [T, H, D]."""
     return q[:-3] + q[-2:-1] + q[-3:-2]
@@ -49,14 +53,24 @@ def type_name(dtype: DType) -> str:
     return getattr(dtype, "__name__", None) or str(dtype).rpartition(".")[2]
 
 
-def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool) -> DType:
+def matmul_type_name(a: DType, out_dtype: DType, scaled: bool) -> str:
+    """Of the product of matrices of type `a`; `scaled` says whether either scale is given."""
     if out_dtype is not None:
-        return framework.dtype(a, type_name(out_dtype))
-    dtype = a.dtype
-    name = type_name(dtype)
+        return type_name(out_dtype)
+    name = type_name(a)
     if name == "int8":
-        return framework.dtype(a, "bfloat16" if scaled else "int32")
-    return framework.dtype(a, "bfloat16") if name.startswith("float8") else dtype
+        return "bfloat16" if scaled else "int32"
+    return "bfloat16" if name.startswith("float8") else name
+
+
+def lse_type_name(q: DType) -> str:
+    return "float64" if type_name(q) == "float64" else "float32"
+
+
+def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool) -> DType:
+    name = matmul_type_name(a.dtype, out_dtype, scaled)
+    keeps_type = out_dtype is None and name == type_name(a.dtype)
+    return a.dtype if keeps_type else framework.dtype(a, name)
 
 
 def check_out_dtype(out: Array, out_dtype: DType) -> None:
@@ -75,4 +89,4 @@ def float_dtype(framework: Framework, like: Array, array: Array) -> DType:
 
 
 def lse_dtype(framework: Framework, q: Array) -> DType:
-    return q.dtype if type_name(q.dtype) == "float64" else framework.dtype(q, "float32")
+    return framework.dtype(q, lse_type_name(q.dtype))

@@ -102,6 +102,9 @@ class Framework:
         """The array in a form whose memory holds its values. Raises if kops must not read it."""
         return array
 
+    def check_guest(self, array: Array) -> None:
+        """Refuses an array that would lose something in a call that another framework leads."""
+
     def capsule(self, array: Array, stream: int | None) -> object:
         """Exports the array, so that work queued on `stream` sees what was written to it."""
         if stream is not None:
@@ -115,6 +118,8 @@ class Framework:
     def lend(self, array: Array, stream: int | None) -> object:
         """Makes any framework's array ready for the C module, in a call that runs in this one."""
         owner = _by_type.get(type(array)) or _identify(array)
+        if owner is not self:
+            owner.check_guest(array)
         array = owner.resolve(array)
         # The exchange API orders nothing, which is right only on the owner's own stream.
         if owner.has_exchange_api and (owner is self or stream is None):

@@ -9,6 +9,30 @@ from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks.base import DLPACK_CUDA, Array, DType, Framework, Shape
 
 
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+
+
+def must_see(arrays: list[Array]) -> bool:
+    """Whether a call on these has to go through PyTorch's dispatcher to mean what it should."""
+    if (
+        torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or torch.autograd.forward_ad._current_level >= 0
+    ):
+        return True
+    records = torch.is_grad_enabled()
+    for array in arrays:
+        if isinstance(array, torch.Tensor) and (
+            (records and array.requires_grad)
+            or array.is_meta
+            or type(array).__torch_dispatch__ is not _PLAIN_DISPATCH
+        ):
+            return True
+    return False
+
+
 class Torch(Framework):
     def __init__(self, example: Array) -> None:
         super().__init__(example)
@@ -50,13 +74,15 @@ class Torch(Framework):
         return int(torch.cuda.current_stream(array.device).cuda_stream)
 
     def resolve(self, array: Array) -> Array:
-        if array.requires_grad and torch.is_grad_enabled():
-            raise UnsupportedError(
-                "the tensor requires grad, and autograd does not see kops;"
-                " call under torch.no_grad(), or pass tensor.detach()"
-            )
         # A lazy conjugate needs nothing: it changes only complex types, which the library refuses.
         return array.resolve_neg() if array.is_neg() else array
+
+    def check_guest(self, array: Array) -> None:
+        if array.requires_grad and torch.is_grad_enabled():
+            raise UnsupportedError(
+                "the tensor requires grad, but autograd follows only calls whose first array is a"
+                " tensor; convert that one, or pass tensor.detach()"
+            )
 
     def capsule(self, array: Array, stream: int | None) -> object:
         if not array.is_cuda:

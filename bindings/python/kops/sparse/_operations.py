@@ -1,39 +1,8 @@
-"""The block-sparse products and softmax: keywords and the allocation of results.
+"""The block-sparse products and softmax. kops._dispatch says where a call goes."""
 
-Each `opts` tuple holds the fields of the operation's C struct in order; None is the default.
-"""
-
-from collections.abc import Callable
-
-from kops import _native
-from kops._execution import run, run_into
-from kops._frameworks import Array, Shape, framework_of
-from kops._plan import plan_of
-from kops._results import shape_of
+from kops._dispatch import dispatch
+from kops._frameworks import Array
 from kops.sparse._layout import Layout
-from kops.sparse._shapes import dds_shape, dsd_shape, sdd_shape
-
-
-def _multiply(
-    operation: Callable[..., int],
-    result_shape: Callable[[Shape, Shape, Layout, bool], Shape],
-    a: Array,
-    b: Array,
-    layout: Layout,
-    transposed: bool,
-    tf32: bool,
-    out: Array | None,
-) -> Array:
-    framework = framework_of("a", a)
-    plan = plan_of(layout)
-    opts = (bool(transposed), bool(tf32))
-    if out is not None:
-        run_into({"out": out}, operation, framework, a, b, plan, out, opts)
-        return out
-    shape = result_shape(shape_of("a", a), shape_of("b", b), layout, transposed)
-    out = framework.empty(a, shape, a.dtype)
-    run(operation, framework, a, b, plan, out, opts)
-    return out
 
 
 def sdd(
@@ -53,7 +22,8 @@ def sdd(
         transpose_sparse: The result holds the transpose of a @ b, which the layout describes.
         tf32: Lets float32 inputs be rounded to tf32 where that is faster.
     """
-    return _multiply(_native.kops_sparse_sdd, sdd_shape, a, b, layout, transpose_sparse, tf32, out)
+    keywords = {"transpose_sparse": transpose_sparse, "tf32": tf32, "out": out}
+    return dispatch("sdd", {"a": a, "b": b, "layout": layout}, keywords, sparse=True)
 
 
 def dsd(
@@ -73,7 +43,8 @@ def dsd(
         transpose_sparse: Multiplies by the transpose of `a`; the layout describes `a` as stored.
         tf32: Lets float32 inputs be rounded to tf32 where that is faster.
     """
-    return _multiply(_native.kops_sparse_dsd, dsd_shape, a, b, layout, transpose_sparse, tf32, out)
+    keywords = {"transpose_sparse": transpose_sparse, "tf32": tf32, "out": out}
+    return dispatch("dsd", {"a": a, "b": b, "layout": layout}, keywords, sparse=True)
 
 
 def dds(
@@ -93,7 +64,8 @@ def dds(
         transpose_sparse: Multiplies by the transpose of `b`; the layout describes `b` as stored.
         tf32: Lets float32 inputs be rounded to tf32 where that is faster.
     """
-    return _multiply(_native.kops_sparse_dds, dds_shape, a, b, layout, transpose_sparse, tf32, out)
+    keywords = {"transpose_sparse": transpose_sparse, "tf32": tf32, "out": out}
+    return dispatch("dds", {"a": a, "b": b, "layout": layout}, keywords, sparse=True)
 
 
 def softmax(
@@ -122,15 +94,17 @@ def softmax(
         q_position: By default N - M, which aligns bottom-right; 0 aligns top-left.
         nan_if_hidden: A row that keeps nothing gives NaN, as in an unfused softmax, and not zeros.
     """
-    framework = framework_of("x", x)
-    plan = plan_of(layout)
-    opts = (scale, bias, key_bias, mask, bool(causal), q_position, bool(nan_if_hidden))
-    if out is not None:
-        run_into({"out": out}, _native.kops_sparse_softmax, framework, x, plan, out, opts)
-        return out
-    out = framework.empty(x, shape_of("x", x), x.dtype)
-    run(_native.kops_sparse_softmax, framework, x, plan, out, opts)
-    return out
+    keywords = {
+        "scale": scale,
+        "bias": bias,
+        "key_bias": key_bias,
+        "mask": mask,
+        "causal": causal,
+        "q_position": q_position,
+        "nan_if_hidden": nan_if_hidden,
+        "out": out,
+    }
+    return dispatch("softmax", {"x": x, "layout": layout}, keywords, sparse=True)
 
 
 def softmax_backward(
@@ -141,13 +115,7 @@ def softmax_backward(
     That is scale * out * (dout - sum(out * dout)), summing over each row. `dx` receives it, and may
     be `dout` or `out`.
     """
-    framework = framework_of("dout", dout)
-    operation = _native.kops_sparse_softmax_backward
-    plan = plan_of(layout)
-    opts = (scale, None, None, None, None, None, None)
-    if dx is not None:
-        run_into({"dx": dx}, operation, framework, dout, out, plan, dx, opts)
-        return dx
-    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
-    run(operation, framework, dout, out, plan, dx, opts)
-    return dx
+    keywords = {"scale": scale, "dx": dx}
+    return dispatch(
+        "softmax_backward", {"dout": dout, "out": out, "layout": layout}, keywords, sparse=True
+    )
