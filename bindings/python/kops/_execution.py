@@ -45,7 +45,9 @@ def run(operation: Callable[..., int], framework: Framework, *arguments: Array) 
     first = arguments[0]
     if type(first) is tuple:
         first = first[0]
-    execution = (framework.lend, framework.stream(first), *_settings.get())
+    flags, tune, kernel, reports = _settings.get()
+    flags |= framework.flags()
+    execution = (framework.lend, framework.stream(first), flags, tune, kernel, reports)
     status = operation(*arguments, execution)
     if status:
         raise from_status(status)

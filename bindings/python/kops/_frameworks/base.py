@@ -77,6 +77,10 @@ class Framework:
             f" {type(like).__name__}; pass an integer"
         )
 
+    def flags(self) -> int:
+        """The flags of kops_exec that the framework's own global settings ask for."""
+        return 0
+
     def check_output(self, name: str, array: Array) -> None:
         """Refuses a caller's array that kops must not write to, where DLPack does not tell."""
 

@@ -54,7 +54,10 @@ class Torch(Framework):
 
     def draw_seed(self, like: Array) -> Array:
         # Drawn on the device, so nothing synchronises and each replay of a graph draws anew.
-        return like.new_empty(1, dtype=torch.int64).random_()
+        return torch.randint(2**62, (1,), device=like.device)
+
+    def flags(self) -> int:
+        return _native.KOPS_DETERMINISTIC if torch.are_deterministic_algorithms_enabled() else 0
 
     def check_output(self, name: str, array: Array) -> None:
         if array.is_neg():

@@ -1,5 +1,6 @@
 """Layout: a planned kops_layout, and the grid that it came from."""
 
+import base64
 import math
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,7 @@ class Layout:
     """
 
     __module__ = "kops.sparse"
-    __slots__ = ("__weakref__", "_bits", "_block_size", "_blocks", "_plan", "_shape")
+    __slots__ = ("__weakref__", "_bits", "_block_size", "_blocks", "_plan", "_shape", "_text")
 
     def __init__(self, blocks: Array, block_size: int) -> None:
         self._block_size = read_integer("block_size", block_size)
@@ -36,6 +37,9 @@ class Layout:
         kept = grid.astype(bool, copy=False)
         self._blocks = int(np.count_nonzero(kept))
         self._bits = np.packbits(kept).tobytes()
+        # Stored, not computed on demand, so that Dynamo can read it as a constant.
+        extents = "x".join(map(str, self._shape))
+        self._text = f"{self._block_size} {extents} {base64.b64encode(self._bits).decode()}"
 
     @property
     def block_size(self) -> int:
@@ -104,6 +108,12 @@ class Layout:
     def _summary(self) -> str:
         shape = " x ".join(map(str, self._shape))
         return f"{shape}, block size {self._block_size}, {self._blocks} kept ({self.density:.1%})"
+
+
+def from_text(text: str) -> Layout:
+    """The inverse of `layout._text`, which is how a layout enters a framework's graph."""
+    block_size, extents, bits = text.split(" ")
+    return _restore(base64.b64decode(bits), tuple(map(int, extents.split("x"))), int(block_size))
 
 
 def _make_plan(grid: HostArray, block_size: int) -> object:
