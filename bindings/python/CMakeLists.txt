@@ -35,8 +35,17 @@ foreach(file IN LISTS package_files)
 endforeach()
 
 add_library(kops_python MODULE
-  "${wrapper}" native/borrowed_tensor.cpp native/call.cpp native/fields.cpp
-  native/layout_capsule.cpp ${staged_files})
+  "${wrapper}"
+  native/borrowed_tensor.cpp
+  native/call.cpp
+  native/fields.cpp
+  native/framework.cpp
+  native/layout_capsule.cpp
+  native/numpy.cpp
+  native/shortcut.cpp
+  native/shortcut_operations.cpp
+  native/torch.cpp
+  ${staged_files})
 target_compile_definitions(kops_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(kops_python PRIVATE native)
 target_link_libraries(kops_python PRIVATE kops Python::Module)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from kops import _native
 from kops._direct._attention import AttentionGradients as AttentionGradients
 from kops._direct._attention import AttentionOptions as AttentionOptions
-from kops._dispatch import dispatch
+from kops._dispatch import dispatch, is_compiling
 from kops._errors import InvalidError
 from kops._frameworks import Array
 
@@ -73,29 +74,22 @@ def attention(
         return_lse: Returns (out, lse), with the log of each denominator: [B, H, Sq], or [H, T].
         out: Packed rows outside every sequence stay as they are; without `out` they are zero.
     """
+    if not dropout and not is_compiling():
+        result = _native.shortcut_attention(
+            q, k, v, out, return_lse,
+            scale, causal, window, q_position, softcap, alibi_slopes, sinks, bias, mask, layout,
+            dropout, seed, q_starts, q_lens, k_starts, k_lens, max_q_len, max_k_len, page_table,
+        )  # fmt: skip
+        if result is not None:
+            return result
     keywords = {
-        "scale": scale,
-        "causal": causal,
-        "window": window,
-        "q_position": q_position,
-        "softcap": softcap,
-        "alibi_slopes": alibi_slopes,
-        "sinks": sinks,
-        "bias": bias,
-        "mask": mask,
-        "layout": layout,
-        "dropout": dropout,
-        "seed": seed,
-        "q_starts": q_starts,
-        "q_lens": q_lens,
-        "k_starts": k_starts,
-        "k_lens": k_lens,
-        "max_q_len": max_q_len,
-        "max_k_len": max_k_len,
-        "page_table": page_table,
-        "return_lse": return_lse,
-        "out": out,
-    }
+        "scale": scale, "causal": causal, "window": window, "q_position": q_position,
+        "softcap": softcap, "alibi_slopes": alibi_slopes, "sinks": sinks, "bias": bias,
+        "mask": mask, "layout": layout, "dropout": dropout, "seed": seed,
+        "q_starts": q_starts, "q_lens": q_lens, "k_starts": k_starts, "k_lens": k_lens,
+        "max_q_len": max_q_len, "max_k_len": max_k_len, "page_table": page_table,
+        "return_lse": return_lse, "out": out,
+    }  # fmt: skip
     return dispatch("attention", {"q": q, "k": k, "v": v}, keywords)
 
 
@@ -172,5 +166,9 @@ def append_kv(
         lens: Each sequence's number of new rows.
         page_table: [B, max_pages].
     """
+    if not is_compiling() and _native.shortcut_append_kv(
+        k, v, cache_lens, k_cache, v_cache, starts, lens, page_table
+    ):
+        return
     operands = {"k": k, "v": v, "cache_lens": cache_lens, "k_cache": k_cache, "v_cache": v_cache}
     dispatch("append_kv", operands, {"starts": starts, "lens": lens, "page_table": page_table})

@@ -1,73 +1,64 @@
 """Where a call goes: through a framework that must see it, or straight to the C module.
 
-torch.compile traces all of this, perhaps as the first use of kops in a process. So frameworks are
-found in sys.modules, and imported by plain statements, which Dynamo runs as it meets them.
+The commonest calls never get here. A public function first offers its call to the C module's
+shortcut, which returns None unless all arrays are plain ones of NumPy or PyTorch and nothing has to
+see them.
+
+torch.compile traces this module, perhaps as the first use of kops in a process. So frameworks are
+found in sys.modules, and kops.torch is imported by plain statements, which Dynamo runs.
 """
 
+import functools
+import importlib
 import sys
 from typing import Any
 
-from kops import _direct
-from kops._arguments import arrays_among
-from kops._execution import is_dry_run
+from kops._arguments import read_arrays
 from kops._frameworks import Array
+
+# For dense and for block-sparse operations.
+_DIRECT = ("kops._direct", "kops.sparse._direct")
+_TORCH = ("kops.torch._operations", "kops.torch._sparse")
+_JAX = ("kops.jax._operations", "kops.jax._sparse")
+
+_load = functools.cache(importlib.import_module)
 
 
 def is_compiling() -> bool:
     """True while Dynamo reads the caller's code, which must then keep out of the C module."""
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_dynamo_compiling()
+    compiler = sys.modules.get("torch.compiler")
+    return compiler is not None and compiler.is_dynamo_compiling()
 
 
 def dispatch(
     name: str, operands: dict[str, Any], keywords: dict[str, Any], sparse: bool = False
 ) -> Any:
     """Calls the function `name` of the module that serves these arguments."""
-    arrays = arrays_among(operands, keywords)
-    if _is_for_torch(arrays):
-        module = _torch_module(sparse)
-    elif _is_for_jax(arrays):
-        module = _jax_module(sparse)
-    else:
-        module = sys.modules["kops.sparse._direct"] if sparse else _direct
-    return getattr(module, name)(*operands.values(), **keywords)
-
-
-def _is_for_torch(arrays: list[Array]) -> bool:
+    arrays = read_arrays(operands, keywords)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(arrays[0], torch.Tensor):
-        return False
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    import kops._frameworks.torch
-
-    return kops._frameworks.torch.must_see(arrays)
+        module = _load((_JAX if _is_for_jax(arrays) else _DIRECT)[sparse])
+    elif is_compiling():
+        module = _import_while_compiling(sparse)
+    else:
+        must_see = _load("kops._frameworks.torch").must_see(arrays)
+        module = _load((_TORCH if must_see else _DIRECT)[sparse])
+    return getattr(module, name)(*operands.values(), **keywords)
 
 
 def _is_for_jax(arrays: list[Array]) -> bool:
     jax = sys.modules.get("jax")
     if jax is None:
         return False
-    if any(isinstance(array, jax.core.Tracer) for array in arrays):
-        return True
-    return isinstance(arrays[0], jax.Array) and not is_dry_run()
+    tracer = jax.core.Tracer
+    return isinstance(arrays[0], jax.Array) or any(isinstance(each, tracer) for each in arrays)
 
 
-def _torch_module(sparse: bool) -> Any:
+def _import_while_compiling(sparse: bool) -> Any:
     if sparse:
         import kops.torch._sparse as sparse_operations
 
         return sparse_operations
     import kops.torch._operations as operations
-
-    return operations
-
-
-def _jax_module(sparse: bool) -> Any:
-    if sparse:
-        import kops.jax._sparse as sparse_operations
-
-        return sparse_operations
-    import kops.jax._operations as operations
 
     return operations

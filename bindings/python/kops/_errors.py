@@ -37,7 +37,10 @@ _BY_STATUS: dict[int, type[Error]] = {
 
 def from_status(status: int) -> Error:
     """The exception for the library call that has just failed on this thread."""
-    return _BY_STATUS.get(status, InternalError)(_native.kops_last_error())
+    message = _native.kops_last_error()
+    if ", got one on " in message:  # The library knows no remedy in Python's terms.
+        message += "; move it there with .to(device), cupy.asarray or jax.device_put"
+    return _BY_STATUS.get(status, InternalError)(message)
 
 
 def blame(name: str, cause: BaseException) -> BaseException:

@@ -1,8 +1,9 @@
 """How calls run, as opposed to what they compute: the Python side of kops_exec."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +39,7 @@ class _Settings(NamedTuple):
 
 _DEFAULTS = _Settings()
 _settings = ContextVar("kops.options", default=_DEFAULTS)
+_native.read_settings_from(_settings.get)
 
 
 def run(operation: Callable[..., int], framework: Framework, *arguments: Array) -> None:
@@ -82,6 +84,17 @@ def _applied(settings: _Settings) -> Iterator[None]:
         _settings.reset(token)
 
 
+def _shown_to_jax(settings: _Settings) -> AbstractContextManager[object]:
+    """jax.jit reuses its traces, whatever a context variable holds."""
+    if "jax" not in sys.modules:
+        return nullcontext()
+    from kops._frameworks import jax
+
+    if settings.reports is not None:
+        return jax.without_jit()
+    return jax.tracing_under(None if settings == _DEFAULTS else settings)
+
+
 def _switched(flags: int, flag: int, on: bool | None) -> int:
     if on is None:
         return flags
@@ -114,7 +127,7 @@ def options(
         tune=outer.tune if tune is None else TUNE.code("tune", tune),
         kernel=outer.kernel if kernel is None else kernel or None,
     )
-    with _applied(inner):
+    with _applied(inner), _shown_to_jax(inner):
         yield
 
 
@@ -148,7 +161,8 @@ def explain(function: Callable[..., object], /, *args: object, **kwargs: object)
     """
     reports: list[tuple[Any, ...]] = []
     outer = _settings.get()
-    with _applied(outer._replace(flags=outer.flags | _native.KOPS_DRY_RUN, reports=reports)):
+    inner = outer._replace(flags=outer.flags | _native.KOPS_DRY_RUN, reports=reports)
+    with _applied(inner), _shown_to_jax(inner):
         function(*args, **kwargs)
     if len(reports) != 1:
         raise InvalidError(f"function: expected it to call 1 kops operation, got {len(reports)}")

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from kops._dispatch import dispatch
+from kops import _native
+from kops._dispatch import dispatch, is_compiling
+from kops._enums import ACTIVATION
 from kops._frameworks import Array, DType
 
 
@@ -31,6 +33,11 @@ def matmul(
         out_dtype: A type or its name. By default that of `a`; but int32 for int8 without scales,
             and bfloat16 for int8 with scales and for fp8.
     """
+    if out_dtype is None and not is_compiling():
+        code = None if activation is None else ACTIVATION.code("activation", activation)
+        result = _native.shortcut_matmul(a, b, out, alpha, beta, bias, scale_a, scale_b, code, tf32)
+        if result is not None:
+            return result
     keywords = {
         "alpha": alpha,
         "beta": beta,
@@ -47,6 +54,10 @@ def matmul(
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
     """Returns x + y, broadcasting, in one float type. `out` may be `x` or `y`."""
+    if not is_compiling():
+        result = _native.shortcut_add(x, y, out)
+        if result is not None:
+            return result
     return dispatch("add", {"x": x, "y": y}, {"out": out})
 
 
@@ -67,6 +78,10 @@ def softmax(
         mask: Broadcasts to `x`; true keeps an entry. A row with nothing kept gives zeros.
         log: Gives log-softmax.
     """
+    if not is_compiling():
+        result = _native.shortcut_softmax(x, out, axis, scale, bias, mask, log)
+        if result is not None:
+            return result
     keywords = {"axis": axis, "scale": scale, "bias": bias, "mask": mask, "log": log, "out": out}
     return dispatch("softmax", {"x": x}, keywords)
 

@@ -47,10 +47,12 @@ def allocator_of_rows(framework: Framework, shape: Shape) -> Callable[[Array, Sh
     return framework.zeros if len(shape) == 3 else framework.empty
 
 
-@functools.cache
-def type_name(dtype: DType) -> str:
+def spell_type(dtype: DType) -> str:
     """The name that frameworks agree on: "float16" for torch.float16 and numpy.float16 alike."""
-    return getattr(dtype, "__name__", None) or str(dtype).rpartition(".")[2]
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
+
+
+type_name = functools.cache(spell_type)  # NumPy takes microseconds to spell one
 
 
 def matmul_type_name(a: DType, out_dtype: DType, scaled: bool) -> str:

@@ -1,29 +1,13 @@
 #include "borrowed_tensor.hpp"
 
+#include <algorithm>
+
 namespace kops::python {
 namespace {
 
 bool fail(const char* message) {
   PyErr_SetString(PyExc_BufferError, message);
   return false;
-}
-
-const DLPackExchangeAPI* exchange_api_of(PyObject* array) {
-  static PyObject* const attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  PyObject* const capsule =
-      PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(array)), attribute);
-  if (capsule == nullptr) return nullptr;
-  // The table lasts for the process, whatever becomes of its capsule.
-  const auto* header =
-      static_cast<DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
-  Py_DECREF(capsule);
-  if (header == nullptr) return nullptr;
-
-  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) {
-    header = header->prev_api;
-  }
-  if (header == nullptr) fail("its exchange API has no version that kops can use");
-  return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
 /// Renaming the capsule makes the deleter ours to call.
@@ -52,10 +36,26 @@ bool BorrowedTensor::borrow(PyObject* source) {
   return true;
 }
 
+bool BorrowedTensor::describe(const DLPackExchangeAPI& api, PyObject* array) {
+  if (api.dltensor_from_py_object_no_sync(array, &described_) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  if (described_.ndim > KOPS_MAX_RANK) return false;
+  // The producer's own arrays can change once the GIL is released.
+  std::copy_n(described_.shape, described_.ndim, shape_.begin());
+  described_.shape = shape_.data();
+  if (described_.strides != nullptr) {
+    std::copy_n(described_.strides, described_.ndim, strides_.begin());
+    described_.strides = strides_.data();
+  }
+  return true;
+}
+
 bool BorrowedTensor::check_writable() const {
   if (versioned_ == nullptr) return true;
   if ((versioned_->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) {
-    return fail("expected a writable array, got a read-only one; pass a copy of it");
+    return fail("expected a writable array, got a read-only one; pass a writable copy");
   }
   if ((versioned_->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0) {
     return fail("expected an array that shares its memory, got one that exports a copy");
@@ -90,6 +90,24 @@ void BorrowedTensor::give_back() {
   call_deleter(versioned_);
   call_deleter(legacy_);
   PyErr_Restore(type, value, traceback);
+}
+
+const DLPackExchangeAPI* exchange_api_of(PyObject* array) {
+  static PyObject* const attribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  PyObject* const capsule =
+      PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(array)), attribute);
+  if (capsule == nullptr) return nullptr;
+  // The table lasts for the process, whatever becomes of its capsule.
+  const auto* header =
+      static_cast<DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
+  Py_DECREF(capsule);
+  if (header == nullptr) return nullptr;
+
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) {
+    header = header->prev_api;
+  }
+  if (header == nullptr) fail("its exchange API has no version that kops can use");
+  return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
 bool has_exchange_api(PyObject* array) {

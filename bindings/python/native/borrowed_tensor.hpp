@@ -5,6 +5,11 @@
 
 #include <Python.h>
 #include <dlpack/dlpack.h>
+#include <kops/kops.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
 
 #if !defined(DLPACK_MAJOR_VERSION) || (DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION < 2)
 #error "The Python module needs DLPack 1.2 or later."
@@ -12,10 +17,13 @@
 
 namespace kops::python {
 
+inline constexpr std::size_t kMaxRank = KOPS_MAX_RANK;
+
 /// Keeps a producer's tensor alive, and calls its deleter exactly once. Needs the GIL throughout.
 class BorrowedTensor {
  public:
-  BorrowedTensor() = default;
+  // Not defaulted, which would let value-initialisation clear the copies below on every call.
+  BorrowedTensor() {}
   BorrowedTensor(const BorrowedTensor&) = delete;
   BorrowedTensor& operator=(const BorrowedTensor&) = delete;
   ~BorrowedTensor() {
@@ -25,11 +33,16 @@ class BorrowedTensor {
   /// `source` is a capsule of either kind, or an array whose type has the exchange API.
   [[nodiscard]] bool borrow(PyObject* source);
 
+  /// Cheaper, for a producer that has no flags to report: takes only the description of an array
+  /// that the caller keeps alive. If it cannot, returns false with no exception set.
+  [[nodiscard]] bool describe(const DLPackExchangeAPI& api, PyObject* array);
+
   /// Fails when what is written to the tensor must not, or would not, reach the caller's array.
   [[nodiscard]] bool check_writable() const;
 
   [[nodiscard]] const DLTensor& view() const {
-    return versioned_ != nullptr ? versioned_->dl_tensor : legacy_->dl_tensor;
+    if (versioned_ != nullptr) return versioned_->dl_tensor;
+    return legacy_ != nullptr ? legacy_->dl_tensor : described_;
   }
 
  private:
@@ -39,7 +52,13 @@ class BorrowedTensor {
 
   DLManagedTensorVersioned* versioned_ = nullptr;
   DLManagedTensor* legacy_ = nullptr;
+  DLTensor described_;
+  std::array<std::int64_t, kMaxRank> shape_;
+  std::array<std::int64_t, kMaxRank> strides_;
 };
+
+/// The table of the array's type, in a version that this module can use.
+const DLPackExchangeAPI* exchange_api_of(PyObject* array);
 
 /// Whether the array's type offers a version of the exchange API that this module can use.
 bool has_exchange_api(PyObject* array);

@@ -1,9 +1,10 @@
 #include "call.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "fields.hpp"
+#include "framework.hpp"
+#include "reference.hpp"
 
 namespace kops::python {
 namespace {
@@ -22,11 +23,7 @@ PyObject* to_tuple(const char* const* strings, std::size_t count) {
 
 DLTensor* Call::add(const char* name, PyObject* array, bool is_output) {
   if (array == Py_None) return nullptr;
-  Argument& argument = arguments_[count_++];
-  argument.name = name;
-  argument.array = array;
-  argument.is_output = is_output;
-  return &argument.descriptor;
+  return &std::construct_at(&arguments_[count_++], name, array, is_output)->descriptor;
 }
 
 bool Call::inputs(const char* name, PyObject* tuple, TensorList& list) {
@@ -39,14 +36,30 @@ bool Call::inputs(const char* name, PyObject* tuple, TensorList& list) {
   return true;
 }
 
-bool Call::borrow(Argument& argument, PyObject* lend, PyObject* stream) {
-  PyObject* const source = PyObject_CallFunctionObjArgs(lend, argument.array, stream, nullptr);
-  if (source == nullptr) return false;
-  const bool borrowed = argument.tensor.borrow(source);
-  Py_DECREF(source);
-  if (!borrowed || (argument.is_output && !argument.tensor.check_writable())) return false;
-  argument.descriptor = argument.tensor.view();
+bool Call::Argument::describe() {
+  descriptor = tensor.view();
+  return !is_output || tensor.check_writable();
+}
+
+bool Call::borrow_through(Argument& argument, PyObject* lend, PyObject* stream) {
+  const Reference lent(PyObject_CallFunctionObjArgs(lend, argument.array, stream, nullptr));
+  if (!lent) return false;
+  PyObject* source = lent.get();
+  unsigned char code = 0;
+  const bool is_pair = PyTuple_CheckExact(source);
+  if (is_pair && PyArg_ParseTuple(lent.get(), "Ob", &source, &code) == 0) return false;
+  if (!argument.tensor.borrow(source) || !argument.describe()) return false;
+  if (is_pair) argument.descriptor.dtype.code = code;
   return true;
+}
+
+bool Call::read_settings(FieldReader& field) {
+  field("flags", exec_.flags);
+  field("tune", exec_.tune);
+  field("kernel", exec_.kernel);
+  field("reports", reports_);
+  if (reports_ != nullptr) exec_.report = &report_;
+  return field.finish();
 }
 
 kops_exec* Call::begin(PyObject* exec) {
@@ -55,20 +68,19 @@ kops_exec* Call::begin(PyObject* exec) {
   FieldReader field(*this, exec);
   field("lend", lend);
   field("stream", stream);
-  field("flags", exec_.flags);
-  field("tune", exec_.tune);
-  field("kernel", exec_.kernel);
-  field("reports", reports_);
-  if (!field.finish()) return nullptr;
+  if (!read_settings(field)) return nullptr;
 
   if (stream != Py_None) {
     exec_.stream = PyLong_AsVoidPtr(stream);
     if (PyErr_Occurred() != nullptr) return nullptr;
   }
-  if (reports_ != nullptr) exec_.report = &report_;
 
-  for (Argument& argument : std::span(arguments_).first(count_)) {
-    if (!borrow(argument, lend, stream)) {
+  // The call runs on the stream of the first array's framework, whose arrays need no ordering.
+  const Framework* const leader = count_ == 0 ? nullptr : Framework::of(arguments_[0].array);
+  for (Argument& argument : arguments()) {
+    const bool is_plain = leader != nullptr && Framework::of(argument.array) == leader &&
+                          leader->borrow(argument.array, argument.tensor);
+    if (!(is_plain ? argument.describe() : borrow_through(argument, lend, stream))) {
       blame(argument.name);
       return nullptr;
     }

@@ -6,10 +6,14 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
+#include <span>
 
 #include "borrowed_tensor.hpp"
 
 namespace kops::python {
+
+class FieldReader;
 
 using TensorList = std::array<const DLTensor*, KOPS_MAX_MERGE_PARTS>;
 
@@ -17,6 +21,11 @@ using TensorList = std::array<const DLTensor*, KOPS_MAX_MERGE_PARTS>;
 /// objects are the wrapper's own arguments, or items of them, and need no reference of ours.
 class Call {
  public:
+  Call() {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { std::destroy_n(arguments_, count_); }
+
   /// Null for None. The descriptor is filled by begin().
   DLTensor* input(const char* name, PyObject* array) { return add(name, array, false); }
   DLTensor* output(const char* name, PyObject* array) { return add(name, array, true); }
@@ -26,14 +35,21 @@ class Call {
   [[nodiscard]] bool inputs(const char* name, PyObject* tuple, TensorList& list);
 
   /// Borrows every tensor. `exec` is the tuple (lend, stream, flags, tune, kernel, reports), where
-  /// lend(array, stream) gives what BorrowedTensor::borrow takes, and `reports` is a list or None.
+  /// `reports` is a list or None. lend(array, stream) gives what BorrowedTensor::borrow takes, or a
+  /// pair of that and the DLPack type code to read it as. Plain arrays need no call of it.
   [[nodiscard]] kops_exec* begin(PyObject* exec);
 
   /// Appends the report to `reports`, as a tuple of its fields.
   [[nodiscard]] bool deliver_report() const;
 
- private:
+ protected:
   struct Argument {
+    Argument(const char* name, PyObject* array, bool is_output)
+        : name(name), array(array), is_output(is_output) {}
+
+    /// Fills the descriptor from the borrowed tensor. Fails for an output that is not writable.
+    [[nodiscard]] bool describe();
+
     const char* name;
     PyObject* array;
     bool is_output;
@@ -41,13 +57,23 @@ class Call {
     BorrowedTensor tensor;
   };
 
+  std::span<Argument> arguments() { return {arguments_, count_}; }
+  kops_exec& exec() { return exec_; }
+
+  /// Reads the last fields of a tuple: flags, tune, kernel and reports.
+  [[nodiscard]] bool read_settings(FieldReader& field);
+
+ private:
   DLTensor* add(const char* name, PyObject* array, bool is_output);
-  static bool borrow(Argument& argument, PyObject* lend, PyObject* stream);
+  static bool borrow_through(Argument& argument, PyObject* lend, PyObject* stream);
 
   /// The most that a function of kops.h takes: a merge's parts and its result, two tensors each.
   static constexpr std::size_t kMaxTensors = 2 * (std::tuple_size_v<TensorList> + 1);
 
-  std::array<Argument, kMaxTensors> arguments_;
+  // The union leaves them unconstructed, so that a call pays only for those that it has.
+  union {
+    Argument arguments_[kMaxTensors];
+  };
   std::size_t count_ = 0;
   kops_exec exec_ = KOPS_EXEC_INIT;
   kops_report report_ = KOPS_REPORT_INIT;

@@ -3,6 +3,8 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "reference.hpp"
+
 namespace kops::python {
 
 void blame(const char* name) {
@@ -24,14 +26,43 @@ void blame(const char* name) {
 
 bool FieldReader::finish() const {
   if (failed_) return false;
-  if (PyTuple_Size(tuple_) == next_) return true;
-  PyErr_Format(PyExc_TypeError, "expected a tuple of %zd fields, got %R", next_, tuple_);
+  if (size_ == next_) return true;
+  PyErr_Format(PyExc_TypeError, "expected %zd fields, got %zd", next_, size_);
   return false;
 }
 
-// A seed is 64 bits, signed or not.
-void FieldReader::convert(PyObject* item, std::uint64_t& field) {
-  field = PyLong_AsUnsignedLongLongMask(item);
+void FieldReader::window(const char* name, kops_optional_i64& left, kops_optional_i64& right) {
+  PyObject* const item = next();
+  if (item == Py_None) return;
+  const Reference pair(PySequence_Tuple(item));
+  if (!pair || PyTuple_Size(pair.get()) != 2) {
+    PyErr_Clear();
+    PyErr_Format(PyExc_ValueError, "expected a pair (left, right), got %R", item);
+    check(name);
+    return;
+  }
+  FieldReader bound(call_, pair.get());
+  bound(name, left);
+  bound(name, right);
+  failed_ = !bound.finish();
+}
+
+void FieldReader::seed(const char* name, std::uint64_t& value, const DLTensor*& tensor) {
+  PyObject* const item = next();
+  if (item == Py_None) return;
+  if (PyLong_Check(item) == 0 && PyObject_HasAttrString(item, "__dlpack__") != 0) {
+    tensor = call_.input(name, item);
+    return;
+  }
+  value = PyLong_AsUnsignedLongLongMask(item);  // 64 bits, signed or not
+  check(name);
+}
+
+// The item is a kops.sparse.Layout, which keeps its capsule alive.
+void FieldReader::convert(PyObject* item, const kops_layout*& field) {
+  static PyObject* const attribute = PyUnicode_InternFromString("_plan");
+  const Reference capsule(PyObject_GetAttr(item, attribute));
+  if (capsule) field = unwrap_layout(capsule.get());
 }
 
 void FieldReader::convert(PyObject* item, const char*& field) {
@@ -53,7 +84,7 @@ void read_fields(FieldReader& field, kops_matmul_opts& opts) {
   field("scale_a", opts.scale_a);
   field("scale_b", opts.scale_b);
   field("activation", opts.activation);
-  field("tf32", opts.tf32);
+  field.flag("tf32", opts.tf32);
 }
 
 void read_fields(FieldReader& field, kops_softmax_opts& opts) {
@@ -61,12 +92,12 @@ void read_fields(FieldReader& field, kops_softmax_opts& opts) {
   field("scale", opts.scale);
   field("bias", opts.bias);
   field("mask", opts.mask);
-  field("log", opts.log);
+  field.flag("log", opts.log);
 }
 
 void read_fields(FieldReader& field, kops_sparse_matmul_opts& opts) {
-  field("transpose_sparse", opts.transpose_sparse);
-  field("tf32", opts.tf32);
+  field.flag("transpose_sparse", opts.transpose_sparse);
+  field.flag("tf32", opts.tf32);
 }
 
 void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts) {
@@ -74,33 +105,32 @@ void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts) {
   field("bias", opts.bias);
   field("key_bias", opts.key_bias);
   field("mask", opts.mask);
-  field("causal", opts.causal);
+  field.flag("causal", opts.causal);
   field("q_position", opts.q_position);
-  field("nan_if_hidden", opts.nan_if_hidden);
+  field.flag("nan_if_hidden", opts.nan_if_hidden);
 }
 
+// In the order of kops.attention's keywords.
 void read_fields(FieldReader& field, kops_attention_opts& opts) {
   field("scale", opts.scale);
-  field("softcap", opts.softcap);
-  field("causal", opts.causal);
-  field("window", opts.window_left);
-  field("window", opts.window_right);
+  field.flag("causal", opts.causal);
+  field.window("window", opts.window_left, opts.window_right);
   field("q_position", opts.q_position);
-  field("bias", opts.bias);
-  field("mask", opts.mask);
+  field("softcap", opts.softcap);
   field("alibi_slopes", opts.alibi_slopes);
   field("sinks", opts.sinks);
+  field("bias", opts.bias);
+  field("mask", opts.mask);
+  field("layout", opts.layout);
+  field("dropout", opts.dropout);
+  field.seed("seed", opts.seed, opts.seed_tensor);
   field("q_starts", opts.q_starts);
   field("q_lens", opts.q_lens);
   field("k_starts", opts.k_starts);
   field("k_lens", opts.k_lens);
-  field("page_table", opts.page_table);
   field("max_q_len", opts.max_q_len);
   field("max_k_len", opts.max_k_len);
-  field("dropout", opts.dropout);
-  field("seed", opts.seed);
-  field("seed", opts.seed_tensor);
-  field("layout", opts.layout);
+  field("page_table", opts.page_table);
 }
 
 void read_fields(FieldReader& field, kops_append_kv_opts& opts) {

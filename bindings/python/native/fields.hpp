@@ -1,4 +1,4 @@
-// Fills the structs of kops.h from Python tuples that hold their fields in order.
+// Fills the structs of kops.h from Python objects that are their fields in order.
 #pragma once
 
 #include <Python.h>
@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <span>
 
 #include "call.hpp"
 #include "layout_capsule.hpp"
@@ -15,36 +16,60 @@ namespace kops::python {
 /// Replaces the pending exception with a kops.Error that names the argument at fault.
 void blame(const char* name);
 
-/// Reads a tuple item by item. None leaves a field as it is. Does nothing after a failure.
+using Items = std::span<PyObject* const>;
+
+/// Reads item by item. None leaves a field as it is. Does nothing after a failure.
 class FieldReader {
  public:
-  FieldReader(Call& call, PyObject* tuple) : call_(call), tuple_(tuple) {}
+  FieldReader(Call& call, Items items) : call_(call), items_(items), size_(std::ssize(items)) {}
+  FieldReader(Call& call, PyObject* tuple)
+      : call_(call), tuple_(tuple), size_(PyTuple_Size(tuple)), failed_(size_ < 0) {}
 
   template <typename Field>
   void operator()(const char* name, Field& field) {
-    if (failed_) return;
-    PyObject* const item = PyTuple_GetItem(tuple_, next_++);
+    PyObject* const item = next();
     if (item == Py_None) return;
-    if (item != nullptr) {
-      if constexpr (std::same_as<Field, const DLTensor*>) {
-        field = call_.input(name, item);
-      } else {
-        convert(item, field);
-      }
+    if constexpr (std::same_as<Field, const DLTensor*>) {
+      field = call_.input(name, item);
+    } else {
+      convert(item, field);
+      check(name);
     }
-    failed_ = PyErr_Occurred() != nullptr;
-    if (failed_) blame(name);
   }
+
+  /// Any object, by its truth.
+  template <std::integral Integer>
+  void flag(const char* name, Integer& field) {
+    field = PyObject_IsTrue(next());
+    if (field < 0) check(name);
+  }
+
+  /// One item for two fields: a pair (left, right).
+  void window(const char* name, kops_optional_i64& left, kops_optional_i64& right);
+
+  /// One item for two fields: an integer, or an array that holds one.
+  void seed(const char* name, std::uint64_t& value, const DLTensor*& tensor);
 
   /// Whether every field was read, with no item left over.
   [[nodiscard]] bool finish() const;
 
  private:
+  /// None after a failure, and past the end.
+  PyObject* next() {
+    const Py_ssize_t index = next_++;
+    if (failed_ || index >= size_) return Py_None;
+    return tuple_ == nullptr ? items_[index] : PyTuple_GetItem(tuple_, index);
+  }
+
+  void check(const char* name) {
+    failed_ = PyErr_Occurred() != nullptr;
+    if (failed_) blame(name);
+  }
+
   static void convert(PyObject* item, PyObject*& field) { field = item; }
   static void convert(PyObject* item, double& field) { field = PyFloat_AsDouble(item); }
-  static void convert(PyObject* item, std::uint64_t& field);
   static void convert(PyObject* item, const char*& field);
-  static void convert(PyObject* item, const kops_layout*& field) { field = unwrap_layout(item); }
+  static void convert(PyObject* item, const kops_layout*& field);
 
   template <std::integral Integer>
   static void convert(PyObject* item, Integer& field) {
@@ -63,7 +88,9 @@ class FieldReader {
   }
 
   Call& call_;
-  PyObject* tuple_;
+  Items items_;
+  PyObject* tuple_ = nullptr;
+  Py_ssize_t size_;
   Py_ssize_t next_ = 0;
   bool failed_ = false;
 };
@@ -75,10 +102,11 @@ void read_fields(FieldReader& field, kops_sparse_softmax_opts& opts);
 void read_fields(FieldReader& field, kops_attention_opts& opts);
 void read_fields(FieldReader& field, kops_append_kv_opts& opts);
 
-template <typename Opts>
-[[nodiscard]] bool read_options(Call& call, PyObject* tuple, Opts& opts) {
+/// `fields` is a tuple, or Items.
+template <typename Fields, typename Opts>
+[[nodiscard]] bool read_options(Call& call, Fields fields, Opts& opts) {
   opts = KOPS_STRUCT_INIT(Opts);
-  FieldReader field(call, tuple);
+  FieldReader field(call, fields);
   read_fields(field, opts);
   return field.finish();
 }

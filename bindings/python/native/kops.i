@@ -2,13 +2,19 @@
  *
  * No struct becomes a proxy class, because filling one costs more than a small operation. Instead
  * a tensor is any array, an options struct or a kops_exec is a tuple of its fields, and a layout is
- * a capsule. */
+ * a capsule. The commonest operations also have shortcuts (shortcut.hpp), which share all that. */
 %module _native
 
 %{
 #include "call.hpp"
 #include "fields.hpp"
+#include "framework.hpp"
 #include "layout_capsule.hpp"
+#include "shortcut.hpp"
+%}
+
+%init %{
+  if (!kops::python::add_shortcuts(m)) return -1;
 %}
 
 /* The prefix _global_ makes all arguments of a function share one variable. */
@@ -76,10 +82,13 @@
 %apply int { kops_status };
 %apply long long { int64_t };
 
-/* These two need the GIL, so they come before its release below. */
+/* These need the GIL, so they come before its release below. */
 namespace kops::python {
 bool has_exchange_api(PyObject* array);
 PyObject* work_stream(PyObject* array, int device_type, int device_id);
+PyObject* adopt_numpy(PyObject* framework);
+PyObject* adopt_torch(PyObject* framework, PyObject* example);
+PyObject* read_settings_from(PyObject* getter);
 }
 
 %exception {

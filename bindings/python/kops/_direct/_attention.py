@@ -37,22 +37,11 @@ class AttentionOptions(NamedTuple):
     max_k_len: int | None = None
     page_table: Array | None = None
 
-    def as_struct(self) -> tuple[object, ...]:
-        """The fields of kops_attention_opts, in order."""
-        try:
-            left, right = self.window
-        except (TypeError, ValueError):
-            raise InvalidError(
-                f"window: expected a pair (left, right), got {self.window!r}"
-            ) from None
-        seeds = (None, self.seed) if hasattr(self.seed, "__dlpack__") else (self.seed, None)
-        plan = None if self.layout is None else plan_of(self.layout)
-        return (
-            self.scale, self.softcap, bool(self.causal), left, right, self.q_position,
-            self.bias, self.mask, self.alibi_slopes, self.sinks,
-            self.q_starts, self.q_lens, self.k_starts, self.k_lens, self.page_table,
-            self.max_q_len, self.max_k_len, self.dropout, *seeds, plan,
-        )  # fmt: skip
+    def checked(self) -> "AttentionOptions":
+        """The C module reads these fields, in this order, but cannot say what a layout is."""
+        if self.layout is not None:
+            plan_of(self.layout)
+        return self
 
 
 class AttentionGradients(NamedTuple):
@@ -100,7 +89,7 @@ def attention(
     opts = AttentionOptions(
         scale, causal, window, q_position, softcap, alibi_slopes, sinks, bias, mask, layout,
         dropout, seed, q_starts, q_lens, k_starts, k_lens, max_q_len, max_k_len, page_table,
-    ).as_struct()  # fmt: skip
+    ).checked()  # fmt: skip
 
     lse = None
     if out is None or return_lse:
@@ -151,7 +140,7 @@ def attention_backward(
         dsinks=None if given.sinks is None else allocate("sinks", given.sinks, has_rows=False),
     )
     inputs = (dout, q, k, v, out, lse, dlse)
-    run(_native.kops_attention_backward, framework, *inputs, *gradients, given.as_struct())
+    run(_native.kops_attention_backward, framework, *inputs, *gradients, given.checked())
     return gradients
 
 

@@ -29,7 +29,7 @@ def matmul(
 ) -> Array:
     framework = framework_of("a", a)
     code = None if activation is None else ACTIVATION.code("activation", activation)
-    opts = (alpha, beta, bias, scale_a, scale_b, code, bool(tf32))
+    opts = (alpha, beta, bias, scale_a, scale_b, code, tf32)
     if out is not None:
         if out_dtype is not None:
             _results.check_out_dtype(out, out_dtype)
@@ -41,7 +41,7 @@ def matmul(
     scaled = scale_a is not None or scale_b is not None
     out = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
     run(_native.kops_matmul, framework, a, b, out, opts)
-    return out
+    return framework.finished(a, out)
 
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
@@ -51,7 +51,7 @@ def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
         return out
     out = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
     run(_native.kops_add, framework, x, y, out)
-    return out
+    return framework.finished(x, out)
 
 
 def softmax(
@@ -65,13 +65,13 @@ def softmax(
     out: Array | None = None,
 ) -> Array:
     framework = framework_of("x", x)
-    opts = (axis, scale, bias, mask, bool(log))
+    opts = (axis, scale, bias, mask, log)
     if out is not None:
         run_into({"out": out}, _native.kops_softmax, framework, x, out, opts)
         return out
     out = framework.empty(x, shape_of("x", x), x.dtype)
     run(_native.kops_softmax, framework, x, out, opts)
-    return out
+    return framework.finished(x, out)
 
 
 def softmax_backward(
@@ -85,10 +85,10 @@ def softmax_backward(
     dx: Array | None = None,
 ) -> Array:
     framework = framework_of("dout", dout)
-    opts = (axis, scale, None, mask, bool(log))
+    opts = (axis, scale, None, mask, log)
     if dx is not None:
         run_into({"dx": dx}, _native.kops_softmax_backward, framework, dout, out, dx, opts)
         return dx
     dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
     run(_native.kops_softmax_backward, framework, dout, out, dx, opts)
-    return dx
+    return framework.finished(dout, dx)

@@ -36,10 +36,16 @@ class Framework:
             )
         return like.__array_namespace__()
 
+    def can_allocate(self, like: Array) -> bool:
+        return type(self) is not Framework or hasattr(like, "__array_namespace__")
+
+    def find_dtype(self, like: Array, name: str) -> DType | None:
+        return getattr(self.namespace(like), name, None)
+
     def dtype(self, like: Array, name: str) -> DType:
         """The framework's type of that name."""
-        is_type = name.startswith(("float", "bfloat", "int"))
-        dtype = getattr(self.namespace(like), name, None) if is_type else None
+        is_type = name.startswith(("float", "bfloat", "int", "bool"))
+        dtype = self.find_dtype(like, name) if is_type else None
         if dtype is None:
             raise InvalidError(
                 f"out_dtype: {type(like).__name__} has no type {name!r} for a result;"
@@ -53,6 +59,14 @@ class Framework:
 
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
         return self.namespace(like).zeros(shape, dtype=dtype, device=like.device)
+
+    def asarray(self, like: Array, values: object, dtype: DType) -> Array:
+        """A number, or nested lists of numbers, as an array on the device of `like`."""
+        return self.namespace(like).asarray(values, dtype=dtype, device=like.device)
+
+    def finished(self, like: Array, result: Array) -> Array:
+        """A new result, as the framework's own functions would return it."""
+        return result
 
     def to_numpy(self, array: Array) -> Array:
         """The array's values on the host. It waits for them, and copies them only if it must."""
@@ -131,6 +145,16 @@ class Framework:
         return owner.capsule(array, stream)
 
 
+def narrow_float(name: str) -> DType | None:
+    """NumPy and CuPy take bfloat16 and fp8 from the package ml_dtypes, if it is installed."""
+    if not name.startswith(("bfloat16", "float8")):
+        return None
+    try:
+        return getattr(importlib.import_module("ml_dtypes"), name, None)
+    except ImportError:
+        return None
+
+
 # A framework's package, which is also the name of its module here: its array type, its class.
 _KNOWN = {
     "numpy": ("ndarray", "NumPy"),
@@ -145,8 +169,10 @@ _by_package: dict[str, Framework] = {}
 def _known_framework(array: Array) -> Framework | None:
     for package, (array_type, framework_class) in _KNOWN.items():
         if isinstance(array, getattr(sys.modules.get(package), array_type, ())):
-            module = importlib.import_module(f"{__package__}.{package}")
-            return _by_package.setdefault(package, getattr(module, framework_class)(array))
+            if package not in _by_package:
+                module = importlib.import_module(f"{__package__}.{package}")
+                _by_package.setdefault(package, getattr(module, framework_class)(array))
+            return _by_package[package]
     return None
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import cupy
 
-from kops._frameworks.base import Array, DType, Framework, Shape
+from kops._frameworks.base import Array, DType, Framework, Shape, narrow_float
 
 
 class CuPy(Framework):
@@ -15,6 +15,9 @@ class CuPy(Framework):
     def namespace(self, like: Array) -> Any:
         return cupy
 
+    def find_dtype(self, like: Array, name: str) -> DType | None:
+        return cupy.bool_ if name == "bool" else getattr(cupy, name, None) or narrow_float(name)
+
     def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
         with like.device:
             return cupy.empty(shape, dtype)
@@ -22,6 +25,10 @@ class CuPy(Framework):
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
         with like.device:
             return cupy.zeros(shape, dtype)
+
+    def asarray(self, like: Array, values: object, dtype: DType) -> Array:
+        with like.device:
+            return cupy.asarray(values, dtype)
 
     def to_numpy(self, array: Array) -> Array:
         return array.get()

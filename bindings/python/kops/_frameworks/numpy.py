@@ -1,17 +1,51 @@
 """NumPy, whose arrays are on the host."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
-from kops._frameworks.base import Array, DType, Framework, Shape
+from kops import _native
+from kops._errors import InvalidError
+from kops._frameworks.base import DLPACK_VERSION, Array, DType, Framework, Shape, narrow_float
+
+# The types of ml_dtypes, which NumPy does not export, and their codes in DLPack.
+_NARROW_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 
 
 class NumPy(Framework):
+    # What native/numpy.cpp reads.
+    plain_types = (np.ndarray,)
+    float_types = (np.dtype(np.float16), None, np.dtype(np.float32), np.dtype(np.float64))
+    export = staticmethod(functools.partial(np.ndarray.__dlpack__, max_version=DLPACK_VERSION))
+
     def __init__(self, example: Array) -> None:
         super().__init__(example)
         self.knows_stream = True
+        _native.adopt_numpy(self)
+
+    def namespace(self, like: Array) -> Any:
+        return np
+
+    def find_dtype(self, like: Array, name: str) -> DType | None:
+        return np.bool_ if name == "bool" else getattr(np, name, None) or narrow_float(name)
 
     def empty(self, like: Array, shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
+
+    def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        return np.zeros(shape, dtype)
+
+    def asarray(self, like: Array, values: object, dtype: DType) -> Array:
+        return np.asarray(values, dtype)
+
+    def finished(self, like: Array, result: Array) -> Array:
+        if result.ndim == 0:
+            return result[()]
+        # A subclass that redefines arithmetic, as for units, could mislabel our result.
+        if type(like).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            return result
+        return like.__array_wrap__(result)
 
     def to_numpy(self, array: Array) -> Array:
         return np.asarray(array)
@@ -21,3 +55,17 @@ class NumPy(Framework):
 
     def stream(self, array: Array) -> None:
         return None
+
+    def resolve(self, array: Array) -> Array:
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise InvalidError(
+                "expected a plain array, got a masked one, whose mask kops would not see;"
+                " pass array.filled(value), or array.data and mask="
+            )
+        return array
+
+    def capsule(self, array: Array, stream: int | None) -> object:
+        code = _NARROW_CODES.get(array.dtype.type.__name__)
+        if code is None:
+            return super().capsule(array, stream)
+        return super().capsule(array.view(f"u{array.itemsize}"), stream), code

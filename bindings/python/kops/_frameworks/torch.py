@@ -8,19 +8,23 @@ from kops import _native
 from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks.base import DLPACK_CUDA, Array, DType, Framework, Shape
 
-
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+_WATCHERS = (
+    torch._C._is_any_autocast_enabled,
+    torch._C._len_torch_dispatch_stack,
+    torch._C._are_functorch_transforms_active,
+    torch._C._is_tracing,
+)
+# Where Inductor's generated code allocates: ordinary tensors, without the dispatcher's cost.
+_ALLOCATORS = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
 
 
 def must_see(arrays: list[Array]) -> bool:
     """Whether a call on these has to go through PyTorch's dispatcher to mean what it should."""
-    if (
-        torch._C._is_any_autocast_enabled()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or torch.autograd.forward_ad._current_level >= 0
-    ):
+    for is_watching in _WATCHERS:
+        if is_watching():
+            return True
+    if torch.autograd.forward_ad._current_level >= 0:
         return True
     records = torch.is_grad_enabled()
     for array in arrays:
@@ -37,6 +41,22 @@ class Torch(Framework):
     def __init__(self, example: Array) -> None:
         super().__init__(example)
         self.knows_stream = True
+        if self.has_exchange_api:
+            self._describe_to_native()
+            _native.adopt_torch(self, example)
+
+    def _describe_to_native(self) -> None:
+        """Sets what native/torch.cpp reads, to ask the questions of must_see() and flags()."""
+        self.plain_types = (torch.Tensor, torch.nn.Parameter)
+        self.float_types = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+        self.modes = (*_WATCHERS, torch._C._get_deterministic_algorithms)
+        self.forward_ad = torch.autograd.forward_ad
+        self.is_grad_enabled = torch.is_grad_enabled
+        self.is_neg = torch.Tensor.is_neg
+        self.empty_on_cpu = getattr(_ALLOCATORS, "_empty_strided_cpu", None)
+        self.empty_on_gpu = getattr(_ALLOCATORS, "_empty_strided_cuda", None)
+        self.current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+        self.count_gpus = torch.cuda.device_count
 
     def namespace(self, like: Array) -> Any:
         return torch
@@ -45,6 +65,9 @@ class Torch(Framework):
         if shape and dtype is like.dtype:
             return like.new_empty(*shape)  # the form that torch parses fastest
         return like.new_empty(shape, dtype=dtype)
+
+    def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
+        return like.new_zeros(shape, dtype=dtype)
 
     def to_numpy(self, array: Array) -> Array:
         return array.numpy(force=True)
@@ -62,7 +85,8 @@ class Torch(Framework):
     def check_output(self, name: str, array: Array) -> None:
         if array.is_neg():
             raise InvalidError(
-                f"{name}: expected a plain tensor, got a lazily negated view (is_neg)"
+                f"{name}: expected a plain tensor, got a lazily negated view (is_neg);"
+                " pass tensor.resolve_neg()"
             )
 
     def mark_written(self, array: Array) -> None:

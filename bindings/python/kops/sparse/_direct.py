@@ -26,7 +26,7 @@ def _multiply(
 ) -> Array:
     framework = framework_of("a", a)
     plan = plan_of(layout)
-    opts = (bool(transposed), bool(tf32))
+    opts = (transposed, tf32)
     if out is not None:
         run_into({"out": out}, operation, framework, a, b, plan, out, opts)
         return out
@@ -87,7 +87,7 @@ def softmax(
 ) -> Array:
     framework = framework_of("x", x)
     plan = plan_of(layout)
-    opts = (scale, bias, key_bias, mask, bool(causal), q_position, bool(nan_if_hidden))
+    opts = (scale, bias, key_bias, mask, causal, q_position, nan_if_hidden)
     if out is not None:
         run_into({"out": out}, _native.kops_sparse_softmax, framework, x, plan, out, opts)
         return out
