@@ -66,5 +66,17 @@ def jax():
 
 
 @pytest.fixture
+def jax_device(request, jax):
+    """Makes the CPU JAX's default device, or the one that the test names, with float64 on."""
+    platform = getattr(request, "param", "cpu")
+    try:
+        device = jax.devices(platform)[0]
+    except RuntimeError as error:
+        without_gpu(f"JAX has no {platform}: {error}")
+    with jax.default_device(device), jax.enable_x64(True):
+        yield device
+
+
+@pytest.fixture
 def cupy():
     return require("cupy")

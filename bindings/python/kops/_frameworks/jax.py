@@ -1,9 +1,10 @@
-"""JAX, eagerly.
+"""JAX arrays outside an XLA program, as in a call that writes to another framework's array.
 
-Its arrays are immutable and it shows no stream. So a call waits for its inputs, writes to buffers
-that no other array shares, and waits for its own work before JAX is given the results.
+kops.jax serves all other calls. Out here JAX shows no stream, so a call waits for its inputs, and
+for its own work.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
@@ -18,11 +19,26 @@ _zeros_beside = jax.jit(
     lambda like, shape, dtype: jnp.zeros(shape, dtype), static_argnums=(1, 2), keep_unused=True
 )
 
+# Part of the key of every cache of JAX's, on the versions that offer it.
+_cache_key = jax.make_user_context() if hasattr(jax, "make_user_context") else nullcontext
+
+
+def tracing_under(settings: object) -> AbstractContextManager[object]:
+    """Keeps JAX from reusing a trace that holds other kops.options. None is the default ones."""
+    return _cache_key(settings)
+
+
+def without_jit() -> AbstractContextManager[object]:
+    """Lets kops.explain see the calls inside a function that is already compiled."""
+    context: AbstractContextManager[object] = jax.disable_jit()
+    return context
+
 
 def _device_of(array: Array) -> Any:
     if isinstance(array, jax.core.Tracer):
         raise UnsupportedError(
-            "kops takes only concrete JAX arrays; call it outside jax.jit, jax.grad and jax.vmap"
+            "expected a concrete JAX array, got one that JAX is tracing; pass only JAX and NumPy"
+            " arrays, and omit out="
         )
     device, *others = array.devices()
     if others:
@@ -45,8 +61,10 @@ class Jax(Framework):
         return self.zeros(like, shape, dtype)
 
     def zeros(self, like: Array, shape: Shape, dtype: DType) -> Array:
-        with jax.default_device(_device_of(like)):
-            return _zeros_beside(like, shape, dtype)
+        return _zeros_beside(like, shape, dtype)
+
+    def asarray(self, like: Array, values: object, dtype: DType) -> Array:
+        return jnp.asarray(values, None if dtype is None else jax.dtypes.canonicalize_dtype(dtype))
 
     def to_numpy(self, array: Array) -> Array:
         return array.__array__()
@@ -55,7 +73,8 @@ class Jax(Framework):
         return array.at[index].set(jnp.asarray(values, array.dtype))
 
     def check_output(self, name: str, array: Array) -> None:
-        advice = "omit out= and use the result" if name == "out" else "use another kind of array"
+        is_cache = name.endswith("_cache")
+        advice = "kops.jax.append_kv returns new caches" if is_cache else f"omit {name}="
         raise InvalidError(f"{name}: JAX arrays are immutable; {advice}")
 
     def stream(self, array: Array) -> int | None:

@@ -1,0 +1,129 @@
+"""From the arguments of a public function to an Operation and its arrays."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kops._errors import InvalidError, UnsupportedError, blame
+from kops._execution import is_dry_run
+from kops._frameworks import Array, DType
+from kops._plan import plan_of
+from kops.jax import _launch, _placement
+from kops.jax._primitive import Arrays, Operation
+
+_OF_THE_FIRST_TYPE = frozenset({"a", "b", "x", "y", "q", "k", "v", "dout", "out"})
+_AT_LEAST_FLOAT32 = frozenset(
+    {"bias", "key_bias", "alibi_slopes", "sinks", "scale_a", "scale_b", "lse", "dlse"}
+)
+_OPTIONAL = _AT_LEAST_FLOAT32 - {"lse"} | {
+    "mask", "q_starts", "q_lens", "k_starts", "k_lens", "starts", "lens", "page_table",
+}  # fmt: skip
+_FLOATS = frozenset(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
+_PLAIN = (type(None), bool, int, float, str)
+
+
+def submit(kind: type[Operation], operands: dict[str, Any], **keywords: Any) -> Sequence[Array]:
+    """Runs or traces a call. Its faults are found here, in the caller's own shapes."""
+    operation = kind(**{name: static(name, value) for name, value in keywords.items()})
+    given = {name: x for name, x in operands.items() if x is not None or name not in _OPTIONAL}
+    arrays = _as_arrays(given)
+    signature = _launch.signature_of(arrays, arrays.values())
+    operation.results(signature)
+    if is_dry_run():
+        _launch.run_without_memory(operation, signature, _placement.device_of(arrays.values()))
+    return operation(**arrays)
+
+
+def seed_words(seed: Any) -> Array:
+    """Dropout's seed as two uint32, low word first. As an operand it can change without a trace."""
+    if seed is None:
+        if is_dry_run():
+            return np.zeros(2, np.uint32)
+        raise InvalidError(
+            "seed: expected one for dropout, since JAX has no global generator; pass an integer or"
+            " a key from jax.random, the same for both passes"
+        )
+    if not isinstance(seed, jax.Array):
+        try:
+            number = operator.index(seed.item() if isinstance(seed, np.ndarray) else seed)
+        except (TypeError, ValueError):
+            raise InvalidError(f"seed: expected an integer or a JAX key, got {seed!r}") from None
+        return np.array([number % 2**64], np.uint64).view(np.uint32)
+
+    if jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        if seed.size == 1:
+            return jax.random.bits(seed.reshape(()), (2,), jnp.uint32)
+    elif (seed.shape, seed.dtype) == ((2,), jnp.uint32):  # from jax.random.PRNGKey
+        return jax.random.bits(seed, (2,), jnp.uint32)
+    elif seed.size == 1 and jnp.issubdtype(seed.dtype, jnp.integer):
+        number = seed.reshape(())
+        return jnp.stack([number, number >> 16 >> 16]).astype(jnp.uint32)
+    raise InvalidError(
+        f"seed: expected one integer or one key, got {seed.dtype} of shape {list(seed.shape)}"
+    )
+
+
+def static(name: str, value: Any) -> Any:
+    """A keyword as a value that can be hashed. The library judges it."""
+    if type(value) in _PLAIN:
+        return value
+    if name == "layout":
+        plan_of(value)
+        return value
+    if isinstance(value, jax.core.Tracer):
+        raise UnsupportedError(
+            f"{name}: expected a Python value, got one that JAX is tracing; compute it without"
+            " jax.numpy, or name it in static_argnames"
+        )
+    if isinstance(value, tuple | list):
+        return tuple(static(name, item) for item in value)
+    if getattr(value, "shape", None) == ():
+        return value.item()
+    for plain in _PLAIN:
+        if isinstance(value, plain):
+            return value
+    raise InvalidError(f"{name}: expected a plain Python value, got {type(value).__name__}")
+
+
+def _as_arrays(operands: dict[str, Any]) -> Arrays:
+    arrays = {name: _as_array(name, value) for name, value in operands.items()}
+    # Lists, numbers and JAX's weakly typed arrays take their type from the other operands.
+    loose = [
+        name
+        for name, value in operands.items()
+        if arrays[name].weak_type or isinstance(value, list | tuple)
+    ]
+    if loose:
+        firm = (x.dtype for name, x in arrays.items() if name not in loose)
+        leading = next(firm, arrays[loose[0]].dtype)
+        for name in loose:
+            if (dtype := _type_beside(leading, name)) is not None:
+                arrays[name] = jnp.asarray(operands[name], dtype)
+    for name, array in arrays.items():
+        _placement.check_not_split(name, array)
+    return arrays
+
+
+def _type_beside(leading: DType, name: str) -> DType | None:
+    if name in _AT_LEAST_FLOAT32:
+        return jnp.float64 if leading == jnp.float64 else jnp.float32
+    return leading if name in _OF_THE_FIRST_TYPE and leading in _FLOATS else None
+
+
+def _as_array(name: str, value: Any) -> Array:
+    if isinstance(value, jax.Array):
+        return value
+    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    try:
+        return jnp.from_dlpack(value) if is_foreign else jnp.asarray(value)
+    except (TypeError, ValueError, BufferError, OverflowError) as error:
+        if is_foreign or isinstance(value, np.ndarray | list | tuple | int):
+            raise blame(name, error) from error
+        raise InvalidError(
+            f"{name}: expected an array, got {type(value).__name__};"
+            " convert it, as with jax.numpy.asarray"
+        ) from None

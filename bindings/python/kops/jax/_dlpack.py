@@ -1,0 +1,66 @@
+"""DLPack capsules for what XLA cannot export: an array without memory, and a view of a buffer."""
+
+import ctypes
+import math
+
+from kops._errors import InvalidError
+from kops._frameworks import Array, DType, Shape
+
+Device = tuple[int, int]
+
+_NAME = b"dltensor"
+_CODES_BY_NAME = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+_CODES_BY_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+
+_new_capsule = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class ManagedTensor(ctypes.Structure):
+    """DLManagedTensor. It has no deleter, so it must outlive the use of its capsule."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+    )
+
+    def capsule(self) -> object:
+        return _new_capsule(ctypes.addressof(self), _NAME, None)
+
+
+def describe(
+    address: int | None, device: Device, dtype: DType, shape: Shape, transposed: bool
+) -> ManagedTensor:
+    """A compact tensor, whose matrices are column-major if `transposed`."""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if transposed:
+        strides[-2:] = 1, shape[-2]
+    extents = ctypes.c_int64 * len(shape)
+    element = (_type_code(dtype), 8 * dtype.itemsize, 1)
+    return ManagedTensor(address, device, len(shape), *element, extents(*shape), extents(*strides))
+
+
+def address_of(buffer: Array) -> int:
+    capsule = buffer.__dlpack__()
+    tensor = ManagedTensor.from_address(_capsule_pointer(capsule, _NAME))
+    return int((tensor.data or 0) + tensor.byte_offset)
+
+
+def _type_code(dtype: DType) -> int:
+    code = _CODES_BY_NAME.get(dtype.name, _CODES_BY_KIND.get(getattr(dtype, "kind", "")))
+    if code is None:
+        raise InvalidError(f"expected a type that kops takes, got {dtype}; convert it with astype")
+    return code
