@@ -1,17 +1,13 @@
 """DeepSpeed's MatMul and Softmax against dense float64, and the autograd functions beneath them."""
 
-import threading
-
 import pytest
 
 pytest.importorskip("torch")
 
 import torch
 
-import kops
 import torch_reference as reference
 from backends import DEVICES
-from kops.compat import _autograd
 from kops.compat.deepspeed.matmul import MatMul
 from kops.compat.deepspeed.softmax import Softmax
 from torch_reference import DTYPES, assert_close, assert_equivalent, hiding, normal, wide
@@ -215,43 +211,3 @@ class TestSoftmax:
         with pytest.raises(ValueError, match=f"^{name}: expected"):
             Softmax(layout, 16)(x, **{name: torch.ones(shape, dtype=dtype, device=device)})
         assert torch.equal(x, before)
-
-
-def test_backward_keeps_the_options_of_forward_but_not_its_kernel(device, monkeypatch):
-    layout, a, b = reference.product_operands(16, "sdd", device=device)
-    op = MatMul(layout, 16, "sdd")
-    with kops.options(tune="off", deterministic=True):
-        expected = kops._execution._settings.get()
-        with kops.options(kernel=kops.explain(op, a, b).candidates[-1]):
-            loss = op(a.requires_grad_(), b).sum()
-
-    seen, dsd = [], kops.sparse.dsd
-
-    def spy(*args, **kwargs):
-        seen.append(kops._execution._settings.get())
-        return dsd(*args, **kwargs)
-
-    monkeypatch.setattr(kops.sparse, "dsd", spy)
-    thread = threading.Thread(target=loss.backward)
-    thread.start()
-    thread.join()
-    assert seen == [expected]
-    assert a.grad is not None
-
-
-@pytest.mark.parametrize("uses_out", [True, False])
-def test_attention_function_differentiates_bias_and_lse(device, uses_out):
-    def combined(out, lse):
-        return out + lse.mT[..., None] if uses_out else lse
-
-    def exact(q, k, v, bias):
-        scores = torch.einsum("bihd,bjhd->bhij", q, k) / 4 + bias
-        out = (scores.softmax(-1) @ v.transpose(1, 2)).transpose(1, 2)
-        return combined(out, scores.logsumexp(-1) + 0 * v.sum())
-
-    assert_equivalent(
-        lambda q, k, v, bias: combined(*_autograd.attention(q, k, v, bias=bias)),
-        exact,
-        *normal(3, 2, 24, 3, 16, device=device),
-        normal(3, 24, 24, device=device),
-    )

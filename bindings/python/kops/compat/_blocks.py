@@ -1,11 +1,15 @@
 """What the block-sparse operators of DeepSpeed and of triton.ops have in common."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor
 
+import kops.sparse
 from kops._errors import InvalidError, UnsupportedError
-from kops.compat._autograd import Product
 from kops.sparse import Layout
+from kops.torch._sparse_matmul import transposed
 
 
 class Blocks:
@@ -45,6 +49,33 @@ def torch_allows_tf32() -> bool:
     # Once fp32_precision has been set, reading the older flag raises.
     precision = getattr(settings, "fp32_precision", None)
     return bool(settings.allow_tf32 if precision is None else precision == "tf32")
+
+
+def without_autocast(function: Callable[..., Any], first: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Calls an operation of kops in the types given: the originals have their own rules."""
+    if not torch.is_autocast_enabled(first.device.type):
+        return function(first, *args, **kwargs)
+    with torch.autocast(first.device.type, enabled=False):
+        return function(first, *args, **kwargs)
+
+
+class Product(NamedTuple):
+    """a @ b, where one of the three matrices is sparse."""
+
+    mode: str
+    """The name of the function in kops.sparse: sdd, dsd or dds."""
+    layout: Layout
+    transpose_sparse: bool = False
+    tf32: bool = False
+
+    def __call__(self, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
+        options = {"transpose_sparse": self.transpose_sparse, "tf32": self.tf32, "out": out}
+        return without_autocast(getattr(kops.sparse, self.mode), a, b, self.layout, **options)
+
+    def transposed(self, a: Tensor, b: Tensor) -> tuple["Product", Tensor, Tensor]:
+        """The product and the operands that give the transpose of this one's result."""
+        mode, a, b = ("sdd", a, b) if self.mode == "sdd" else transposed(self.mode, a, b)
+        return Product(mode, self.layout, not self.transpose_sparse, self.tf32), a, b
 
 
 class BlockMatmul:

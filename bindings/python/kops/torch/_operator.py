@@ -79,11 +79,9 @@ class Operator:
                 args = (*args[:index], value, *args[index + 1 :])
             is_plain = is_plain and _is_plain(value)
             requires_grad = requires_grad or value.requires_grad
-        if torch._C._are_functorch_transforms_active():
+        if _is_transformed():
             return self._transformable.apply(*args)
-        if torch.autograd.forward_ad._current_level >= 0:
-            return self._transformable.apply(*args)  # which refuses a tangent, and never drops it
-        if not is_plain or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
+        if not is_plain or _is_watched():
             return self._dispatch(args)
         if requires_grad and torch.is_grad_enabled():
             return self._eager.apply(*args)
@@ -201,6 +199,23 @@ class Operator:
                     f"{self._name_at(index)}: expected a tensor on {args[0].device} like"
                     f" {self._names[0]}, got one on {args[index].device}; move it with .to()"
                 )
+
+
+def runs_plainly(*tensors: Tensor) -> bool:
+    """Whether nothing but autograd and autocast needs to see a call on these."""
+    if torch.compiler.is_compiling() or _is_transformed() or _is_watched():
+        return False
+    return all(map(_is_plain, tensors))
+
+
+def _is_transformed() -> bool:
+    """Forward-mode AD counts, so that a tangent is refused and never dropped."""
+    has_tangents = torch.autograd.forward_ad._current_level >= 0
+    return bool(has_tangents or torch._C._are_functorch_transforms_active())
+
+
+def _is_watched() -> bool:
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
 def _is_plain(tensor: Tensor) -> bool:

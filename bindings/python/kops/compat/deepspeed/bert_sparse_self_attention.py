@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+import kops
 from kops._errors import InvalidError, UnsupportedError
-from kops.compat._autograd import attention
 from kops.compat.deepspeed.sparse_self_attention import DEFAULT_MAX_SEQ_LENGTH, SparseSelfAttention
 from kops.compat.deepspeed.sparsity_config import FixedSparsityConfig, SparsityConfig
 
@@ -87,7 +87,7 @@ class BertSparseSelfAttention(torch.nn.Module):
         _refuse_unsupported(dict(zip(_UNSUPPORTED, args, strict=False), **kwargs))
         blocks = self.sparse_self_attention.get_ops(q.shape[1], q.shape[2]).softmax.blocks
         # A padded query may see only padding. It gives zeros here: NaN would reach the next layer.
-        out, _ = attention(
+        out = kops.attention(
             *(x.transpose(1, 2) for x in (q, k, v)),
             layout=blocks.layout,
             causal=self.is_decoder,

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from kops.compat._autograd import sparse_softmax
 from kops.compat._blocks import Blocks
 from kops.compat.deepspeed._terms import Terms, check_dtype, read_terms
+from kops.torch import _sparse
 
 
 class Softmax:
@@ -55,7 +55,7 @@ class Softmax:
 
     def normalise(self, x: Tensor, scale: float, terms: Terms) -> Tensor:
         """The call, for terms that have been read already."""
-        return sparse_softmax(
+        return _sparse.softmax(
             x,
             self.blocks.layout,
             scale=scale,

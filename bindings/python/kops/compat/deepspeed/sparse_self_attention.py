@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
-from kops.compat._autograd import Product, attention
-from kops.compat._blocks import Blocks
+from kops.compat._blocks import Blocks, Product, without_autocast
 from kops.compat.deepspeed._terms import MULTIPLY, Terms, check_dtype, compact, read_terms
 from kops.compat.deepspeed.matmul import MatMul
 from kops.compat.deepspeed.softmax import Softmax
 from kops.compat.deepspeed.sparsity_config import SparsityConfig
+from kops.torch._operations import attention
 
 DEFAULT_MAX_SEQ_LENGTH = 2048
 BASE_CONFIG = SparsityConfig(num_heads=4)
@@ -163,10 +163,12 @@ class SparseSelfAttention(torch.nn.Module):
             else:
                 return _attend_in_steps(query, key, value, softmax, terms)
 
-        layout = softmax.blocks.layout
-        out, lse = attention(
-            query, key, value, heads_first=True, layout=layout, bias=bias, mask=mask
+        operands = (x.transpose(1, 2) for x in (query, key, value))
+        options = {"layout": softmax.blocks.layout, "bias": bias, "mask": mask}
+        out, lse = without_autocast(
+            attention, *operands, heads_first=True, return_lse=True, **options
         )
+        out = out.transpose(1, 2)
         if bias is None and mask is None:
             return out
         is_hidden = lse.isneginf() & softmax.blocks.has_blocks(out.device)

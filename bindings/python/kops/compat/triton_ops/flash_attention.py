@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from kops._errors import InvalidError
-from kops.compat import _autograd
+from kops.compat._blocks import without_autocast
+from kops.torch import scaled_dot_product_attention
 
 
 def attention(
@@ -25,5 +26,5 @@ def attention(
     if q.dim() != 4 or not q.shape == k.shape == v.shape:
         shapes = ", ".join(str(tuple(x.shape)) for x in (q, k, v))
         raise InvalidError(f"q, k and v: expected one shape [B, H, S, D], got {shapes}")
-    out, _ = _autograd.attention(q, k, v, heads_first=True, causal=causal, scale=float(sm_scale))
-    return out
+    options = {"is_causal": bool(causal), "scale": float(sm_scale)}
+    return without_autocast(scaled_dot_product_attention, q, k, v, **options)

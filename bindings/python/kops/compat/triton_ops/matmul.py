@@ -8,7 +8,7 @@ from torch import Tensor
 
 import kops
 from kops._errors import InvalidError
-from kops.compat._blocks import torch_allows_tf32
+from kops.compat._blocks import torch_allows_tf32, without_autocast
 
 _ASCENDING = (torch.int8, torch.float16, torch.bfloat16, torch.float32)
 _FP8_BY_TRITON_NAME = {"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
@@ -59,7 +59,10 @@ def matmul(
     output_dtype = output_dtype or common
     is_direct = output_dtype == common and common.is_floating_point
     tf32 = torch_allows_tf32() if input_precision is None else input_precision == "tf32"
-    return kops.matmul(a, b, tf32=tf32, out_dtype=common if is_direct else wide).to(output_dtype)
+    product = without_autocast(
+        kops.matmul, a, b, tf32=tf32, out_dtype=common if is_direct else wide
+    )
+    return product.to(output_dtype)
 
 
 # Callers reach for the autograd function, and pin tile sizes on its kernel. kops picks its own.

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError
-from kops.compat._autograd import is_recorded
 from kops.compat._blocks import BlockMatmul
 
 
@@ -37,9 +36,7 @@ class matmul(BlockMatmul):  # noqa: N801
     def __call__(self, a: Tensor, b: Tensor, out: Tensor | None = None) -> Tensor:
         """`out`, if given, is filled and returned."""
         product, a, b = self._product(a, b)
-        if self.trans_c and self.mode == "sdd":
-            product = product._replace(transpose_sparse=True)
-        elif self.trans_c:
+        if self.trans_c:
             product, a, b = product.transposed(a, b)
         if out is None:
             return product(a, b)
@@ -50,12 +47,4 @@ class matmul(BlockMatmul):  # noqa: N801
             raise InvalidError(
                 f"out: expected 4 axes and a batch of {batch}, got shape {tuple(out.shape)}"
             )
-        if not is_recorded(a, b, out):
-            return product.run(a, b, out)
-        result = product(a, b)
-        if (out.shape, out.dtype) != (result.shape, result.dtype):
-            raise InvalidError(
-                f"out: expected {result.dtype} of shape {tuple(result.shape)},"
-                f" got {out.dtype} of shape {tuple(out.shape)}"
-            )
-        return out.copy_(result)
+        return product(a, b, out)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+import kops.sparse
 from kops._errors import InvalidError
-from kops.compat._autograd import sparse_softmax
 from kops.compat._blocks import Blocks
 
 
@@ -49,7 +49,7 @@ class softmax:  # noqa: N801
         return self._normalise(logits, 1.0, is_causal).to(a.dtype)
 
     def _normalise(self, logits: Tensor, scale: float, is_causal: bool) -> Tensor:
-        return sparse_softmax(
+        return kops.sparse.softmax(
             logits,
             self.blocks.layout,
             scale=scale,
