@@ -1,0 +1,31 @@
+"""The whole-model benchmark, on the CPU."""
+
+import pytest
+import transformers
+
+import kops.transformers
+from bench import llama, timing
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["llama", "--device", "cpu"])
+    monkeypatch.setattr(llama, "EFFORT", timing.QUICK)
+
+
+def test_every_case_is_timed(capsys):
+    assert llama.main() == 0
+    rows = capsys.readouterr().out.splitlines()[1:]
+    assert [float(row.split()[-2].removesuffix("x")) > 0 for row in rows] == [True] * 4
+
+
+def test_lost_masks_are_noticed(capsys):
+    def unmasked(module, q, k, v, _mask, **_):
+        return kops.transformers.attention(module, q, k, v, None, is_causal=False)
+
+    transformers.AttentionInterface.register("kops", unmasked)
+    try:
+        assert llama.main() == 1
+    finally:
+        transformers.AttentionInterface.register("kops", kops.transformers.attention)
+    assert capsys.readouterr().out.count("FAILED") == 4
