@@ -14,7 +14,7 @@ import kops
 from backends import DEVICES
 from kops.compat import flash_attn
 from kops.compat.flash_attn.bert_padding import pad_input, unpad_input
-from kops.compat.flash_attn.layers.rotary import apply_rotary_emb
+from kops.compat.flash_attn.layers.rotary import RotaryEmbedding, apply_rotary_emb
 from torch_reference import assert_close, assert_equivalent, normal, wide
 from torch_reference import seeded as seeded
 
@@ -101,7 +101,7 @@ def tables(positions, pairs, device):
 @each_option
 @pytest.mark.parametrize(("queries", "keys"), [(13, 40), (21, 9)])
 def test_batched(queries, keys, options, device):
-    inputs = operands((3, queries), (3, keys), device)
+    inputs = operands((3, queries), (3, keys), device, torch.bfloat16)
     assert_equivalent(
         lambda *qkv: flash_attn.flash_attn_func(*qkv, **moved(options, device)),
         lambda *qkv: torch.stack(attend_all(*qkv, **options)[0]),
@@ -129,7 +129,7 @@ def test_varlen(options, device):
     def dense(q, k, v):
         return attend_all(q.split(q_lens), k.split(k_lens), v.split(k_lens), **options)
 
-    inputs = operands((30,), (41,), device)
+    inputs = operands((30,), (41,), device, torch.bfloat16)
     assert_equivalent(ours, lambda *qkv: torch.cat(dense(*qkv)[0]), *inputs)
     lse = ours(*inputs, return_attn_probs=True)[1]
     assert_same_lse(lse, torch.cat(dense(*map(wide, inputs))[1], 1))
@@ -213,7 +213,7 @@ def test_kvcache(form, rotary, options, device):
         arguments["cache_batch_idx"] = ints(entries, device)
     if "leftpad" in form:
         arguments["cache_leftpad"] = ints(starts, device)
-    order = torch.randperm(8, device=device)
+    order = torch.randperm(8).to(device)
     if form == "paged":
         caches = [cache.view(8, 16, KEY_HEADS, SIZE)[order.argsort()] for cache in caches]
         arguments["block_table"] = order.view(4, 2)[:3].int()
@@ -308,6 +308,37 @@ def test_rotary(form, interleaved, device):
     assert_equivalent(ours, dense, normal(2, 6, 3, 24, dtype=torch.float16, device=device))
 
 
+@pytest.mark.parametrize("form", ["stacked", "grouped", "apart"])
+def test_rotary_module(form):
+    module = RotaryEmbedding(8, base=50.0)
+    angles = torch.arange(9)[:, None] * 50.0 ** -(torch.arange(4) / 4)
+    module(torch.zeros(1, 2, 3, 1, 8))  # The tables must grow after this.
+
+    def ours(x):
+        x = x.clone()
+        if form == "stacked":
+            return module(x.unflatten(2, (3, 2)), seqlen_offset=4).flatten(2, 3)
+        if form == "grouped":
+            return module(x, seqlen_offset=torch.tensor([4]), max_seqlen=9, num_heads_q=2)
+        q, kv = module(x[:, :, :2], x[:, :, 2:].unflatten(2, (2, 2)), 4)
+        return torch.cat([q, kv.flatten(2, 3)], 2)
+
+    def dense(x):
+        turned = rotated(x[:, :, :4], angles.cos(), angles.sin(), torch.arange(4, 9), False)
+        return torch.cat([turned, x[:, :, 4:]], 2)
+
+    assert_equivalent(ours, dense, normal(1, 5, 6, 12))
+
+
+def test_rotary_refusals():
+    with pytest.raises(kops.UnsupportedError, match="scale_base"):
+        RotaryEmbedding(8, scale_base=512)
+    with pytest.raises(kops.InvalidError, match="max_seqlen"):
+        RotaryEmbedding(8)(torch.zeros(1, 2, 3, 1, 8), seqlen_offset=ONE)
+    with pytest.raises(kops.InvalidError, match="cos: expected at least 9 positions, got 8"):
+        apply_rotary_emb(NEW["k"], TABLE, TABLE, seqlen_offsets=7)
+
+
 @on_devices
 def test_padding_round_trip(device):
     x = normal(2, 4, 3, device=device).requires_grad_()
@@ -319,6 +350,14 @@ def test_padding_round_trip(device):
     padded = pad_input(packed, indices, 2, 4)
     assert torch.equal(padded, x * is_kept)
     assert torch.equal(torch.autograd.grad(padded.sum(), x)[0], is_kept)
+
+
+@pytest.mark.gpu
+def test_deterministic_gradients_repeat():
+    q, k, v = operands((1, 1024), (1, 1024), "cuda")
+    out = flash_attn.flash_attn_func(q.requires_grad_(), k, v, deterministic=True)
+    first, second = (torch.autograd.grad(out, q, out, retain_graph=True)[0] for _ in range(2))
+    assert torch.equal(first, second)
 
 
 def test_compiles_whole():

@@ -1,6 +1,6 @@
 """`flash_attn.flash_attn_interface`: attention on batched and on packed sequences."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from kops.compat.flash_attn._shapes import check_axes, unbound
 
 USE_TRITON_ROCM = False
 
-Result = Tensor | tuple[Tensor, Tensor, Tensor]
+Result: TypeAlias = Tensor | tuple[Tensor, Tensor, Tensor]
 
 
 def flash_attn_func(
