@@ -92,3 +92,11 @@ def test_mismatches_are_named():
         attention(MODULE, q, k, v, make_mask(batch_size=1, q_length=4, kv_length=5))
     with pytest.raises(kops.InvalidError, match="both or neither"):
         attention(MODULE, q, k, v, None, cu_seq_lens_q=torch.tensor([0, 4]))
+
+
+def test_the_mask_does_not_pass_for_a_tensor():
+    mask = make_mask(batch_size=1, q_length=4, kv_length=4)
+    assert not hasattr(mask, "to")  # Or accelerate would call it.
+    for use in (lambda: mask.dtype, lambda: mask[0], lambda: torch.zeros(4) + mask):
+        with pytest.raises(kops.UnsupportedError, match="attention_mask: this model"):
+            use()

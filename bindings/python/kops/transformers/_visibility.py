@@ -8,13 +8,19 @@ from torch import Tensor
 
 from kops._errors import UnsupportedError
 
-_NOT_A_TENSOR = (
-    "this model computes with its attention mask, which is no tensor under"
-    ' attn_implementation="kops"; load it with "sdpa" or "eager"'
-)
+
+class _NotATensorError(UnsupportedError, AttributeError):
+    """It is an AttributeError too, for the sake of hasattr()."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "attention_mask: this model computes with its mask, which is no tensor under"
+            ' attn_implementation="kops"; load it with "sdpa" or "eager"'
+        )
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, since FSDP assigns to the fields of the dataclasses that it passes on.
+@dataclass(eq=False)
 class Visibility:
     """Which keys each query sees. Fields named as keywords of kops.attention() mean the same.
 
@@ -61,14 +67,14 @@ class Visibility:
         return replace(self, mask=mask if self.mask is None else mask & self.mask.to(mask.device))
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise UnsupportedError(f"attention_mask: {_NOT_A_TENSOR}")
+        raise _NotATensorError
 
-    __getitem__ = __add__ = __radd__ = __rsub__ = __mul__ = __and__ = __invert__ = _refuse
-    to = size = view = reshape = expand = unsqueeze = squeeze = _refuse
+    __getattr__ = __getitem__ = __invert__ = __and__ = _refuse
+    __add__ = __radd__ = __rsub__ = __mul__ = __lt__ = __gt__ = _refuse
 
     @classmethod
     def __torch_function__(cls, *_: Any, **__: Any) -> NoReturn:
-        raise UnsupportedError(f"attention_mask: {_NOT_A_TENSOR}")
+        raise _NotATensorError
 
 
 def _sequence_ids(offsets: Tensor, rows: int) -> Tensor:
