@@ -112,7 +112,7 @@ def test_used_capsule_is_refused(normal):
 
 
 def test_mixed_devices_are_named(normal):
-    with pytest.raises(kops.InvalidError, match=r"y: .* cpu like x, got one on cuda:3"):
+    with pytest.raises(kops.InvalidError, match=r"y: .* cpu like x, got one on cuda:3; move it"):
         kops.add(normal(4), Producer(normal(4), device=(2, 3)), out=normal(4))
 
 
@@ -156,13 +156,14 @@ def test_interrupt_during_an_export_stays_an_interrupt(normal):
     "call",
     [
         lambda x: kops.attention(x, x, x, bias=x[..., :1], return_lse=True),
+        lambda x: kops.attention(x, x, x, window=[1, 300], sinks=0.5, k_lens=[1], out=x.copy()),
         lambda x: kops.explain(kops.matmul, x, x),
         lambda x: kops.matmul(x, x[..., :1, :]),
         lambda x: kops.matmul(x, x, bias=x, tf32=True, alpha="text"),
-        lambda x: kops.softmax(x, bias=x, mask=[True]),
+        lambda x: kops.softmax(x, bias=x, mask={True}),
         lambda x: kops.add(x, x, out=np.broadcast_to(x, x.shape)),
     ],
-    ids=["success", "report", "library-error", "bad-option", "no-tensor", "read-only"],
+    ids=["success", "lists", "report", "library-error", "bad-option", "no-tensor", "read-only"],
 )
 def test_calls_leave_no_references_and_no_memory(normal, call):
     x = normal(1, 2, 2, 2)

@@ -7,7 +7,6 @@ M = np.ones((3, 4), np.float32)
 Q = np.ones((1, 5, 2, 8), np.float32)
 LSE = np.ones((1, 2, 5), np.float32)
 BACKWARD = (Q, Q, Q, Q, Q, LSE)
-INT8 = np.ones((4, 4), np.int8)
 
 INVALID = {
     r"^kops_matmul: b: .*\[3, 4\].*\[3, 4\]": lambda: kops.matmul(M, M),
@@ -16,16 +15,15 @@ INVALID = {
     ),
     r"b: .*f32.*f64": lambda: kops.matmul(M, np.ones((4, 2))),
     r"a: .*1 axis": lambda: kops.matmul(np.ones(()), np.ones(())),
-    r"^a: .*DLPack, got list": lambda: kops.matmul([[1.0]], M),
+    r"^a: .*DLPack, got str; convert it": lambda: kops.matmul("text", M),
     r"^b: .*DLPack, got NoneType": lambda: kops.matmul(M, None),
-    r"^bias: .*DLPack, got float": lambda: kops.matmul(M, M.T, bias=1.0),
+    r"^bias: .*DLPack, got dict": lambda: kops.matmul(M, M.T, bias={}),
     r"^alpha: .*str": lambda: kops.matmul(M, M.T, alpha="2"),
     r"^beta: .*out=": lambda: kops.matmul(M, M.T, beta=1),
     r"^activation: .*'gelu_tanh'.*got 'swish'": lambda: kops.matmul(M, M.T, activation="swish"),
     r"^out_dtype: .*float32, got float16": lambda: kops.matmul(
         M, M.T, out_dtype=np.float16, out=M[:, :3].copy()
     ),
-    r"^out_dtype: ndarray has no type 'bfloat16'": lambda: kops.matmul(INT8, INT8, scale_a=M[0]),
     r"^out_dtype: ndarray has no type 'sum'": lambda: kops.matmul(M, M.T, out_dtype="sum"),
     r"^kops_add: y: .*\[3, 4\].*\[4, 3\]": lambda: kops.add(M, M.T),
     r"^y: .*DLPack": lambda: kops.add(M, M.astype(object)),
@@ -37,6 +35,9 @@ INVALID = {
     r"^window: .*pair.*got 3": lambda: kops.attention(Q, Q, Q, window=3),
     r"window_left: .*-1": lambda: kops.attention(Q, Q, Q, window=(-1, None)),
     r"^layout: .*Layout, got ndarray": lambda: kops.attention(Q, Q, Q, layout=np.ones((1, 1))),
+    r"^window: .*pair.*got \(1, 2, 3\)": lambda: kops.attention(Q, Q, Q, window=(1, 2, 3)),
+    r"^window: .*str": lambda: kops.attention(Q, Q, Q, window=(1, "2")),
+    r"^causal: .*ambiguous": lambda: kops.attention(Q, Q, Q, causal=M),
     r"^seed: .*float": lambda: kops.attention(Q, Q, Q, seed=0.5),
     r"k_lens.*6": lambda: kops.attention(Q, Q, Q, k_lens=np.array([6])),
     r"dropout: .*1.5": lambda: kops.attention(Q, Q, Q, dropout=1.5),
@@ -45,7 +46,7 @@ INVALID = {
     r"^kops_attention_backward: dout: ": lambda: kops.attention_backward(Q[:, 1:], *BACKWARD[1:]),
     r"^outs: .*at least 1": lambda: kops.merge_attention([], []),
     r"^outs: .*list of arrays, got ndarray": lambda: kops.merge_attention(Q, LSE),
-    r"^outs: .*DLPack, got int": lambda: kops.merge_attention([Q, 1], [LSE, LSE]),
+    r"^outs: .*DLPack, got str": lambda: kops.merge_attention([Q, "Q"], [LSE, LSE]),
     r"^lses: .*2 outs, got 1": lambda: kops.merge_attention([Q, Q], [LSE]),
     r"lses\[1\]: .*\[1, 2, 4\]": lambda: kops.merge_attention([Q, Q], [LSE, LSE[..., 1:]]),
 }

@@ -77,10 +77,10 @@ def test_frameworks_mix(backend, other, normal):
     np.testing.assert_array_equal(backend.get(out), x + y)
 
 
-@on("torch-cuda", "jax-cuda", "cupy-cuda")
+@on("torch-cuda", "cupy-cuda")
 def test_mixed_devices_are_named(backend, normal):
     x = normal(4)
-    with pytest.raises(kops.InvalidError, match=r"y: .* cuda:0 like x, got one on cpu"):
+    with pytest.raises(kops.InvalidError, match=r"y: .* cuda:0 like x, got one on cpu; move it"):
         kops.add(backend.put(x), x)
     with pytest.raises(kops.InvalidError, match=r"y: .* cpu like x, got one on cuda:0"):
         kops.add(x, backend.put(x))

@@ -82,6 +82,22 @@ def test_import_before_or_after_torch(order):
 
 
 @pytest.mark.check
+@pytest.mark.usefixtures("torch")
+def test_compiler_finds_the_operators_on_the_first_use_of_kops():
+    assert run("""
+        import kops, torch
+
+        @torch.compile(fullgraph=True, backend="eager")
+        def weights(x):
+            return kops.softmax(kops.add(kops.matmul(x, x), 1), mask=[True, False, True, True])
+
+        torch._dynamo.config.error_on_recompile = True
+        weights(torch.ones(4, 4))
+        print(*weights(torch.ones(4, 4))[0].mul(3).round().int().tolist())
+    """) == ["1", "0", "1", "1"]
+
+
+@pytest.mark.check
 @pytest.mark.usefixtures("jax")
 def test_jax_result_stays_on_the_device_of_its_input():
     assert run("""

@@ -33,7 +33,7 @@ INVALID = {
     r"a: .*3, 16, 16\].*\[2, 16, 16\]": lambda: sparse.dsd(X[1:], B.T, LAYOUT),
     r"b: .*48 rows.*\[32, 8\]": lambda: sparse.dsd(X, A, LAYOUT),
     r"b: .*f32.*f64": lambda: sparse.dds(A.T, X.astype(float), LAYOUT),
-    r"^b: .*DLPack, got list": lambda: sparse.dsd(X, [], LAYOUT),
+    r"^b: .*DLPack, got dict": lambda: sparse.dsd(X, {}, LAYOUT),
     r"out: .*\[32, 9\]": lambda: sparse.dsd(X, B.T, LAYOUT, out=np.ones((32, 9), np.float32)),
     r"key_bias: .*\[32\]": lambda: sparse.softmax(X, LAYOUT, key_bias=A[:, 0]),
     r"^q_position: .*float": lambda: sparse.softmax(X, LAYOUT, q_position=0.5),

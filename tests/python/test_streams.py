@@ -37,6 +37,7 @@ def block(q, weight):
 def test_torch_side_stream(torch, zeros, route, monkeypatch):
     if route == "capsule":
         monkeypatch.setattr(kops._frameworks.framework_of("x", zeros), "has_exchange_api", False)
+        zeros = zeros.as_subclass(type("Unclaimed", (torch.Tensor,), {}))  # by the C module
     stream = torch.cuda.Stream()
     fill_late(torch, zeros, stream)
     with torch.cuda.stream(stream):

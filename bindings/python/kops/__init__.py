@@ -1,7 +1,8 @@
 """Tuned matmul, softmax and attention for NumPy, PyTorch, JAX, CuPy and any DLPack producer.
 
 No array is copied. A result is of the first argument's kind, and work on a GPU is queued on that
-framework's current stream. The block-sparse operations are in kops.sparse.
+framework's current stream. A list or a number can stand for any input array. The block-sparse
+operations are in kops.sparse, and what is peculiar to a framework in kops.torch and kops.jax.
 """
 
 import importlib as _importlib

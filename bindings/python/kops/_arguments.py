@@ -31,15 +31,20 @@ _LITERALS = (list, tuple, range, int, float)
 
 def read_arrays(operands: dict[str, Any], keywords: dict[str, Any]) -> list[Array]:
     """Returns what is given for arrays, the first operand first. Replaces lists and scalars."""
-    named = _named_arrays(operands, keywords)
+    arrays = [value for name, value in operands.items() if name in _ROLES]
+    arrays += [value for name, value in keywords.items() if value is not None and name in _ROLES]
+    for array in arrays:
+        if not hasattr(array, "__dlpack__"):
+            _replace_literals(operands, keywords)
+            return [value for _, _, value in _named_arrays(operands, keywords)]
+    return arrays
+
+
+def _is_literal(role: Role, value: Any) -> bool:
+    if role == "as given" or hasattr(value, "__dlpack__"):
+        return False
     numpy = sys.modules.get("numpy")
-    literals = _LITERALS if numpy is None else (*_LITERALS, numpy.generic)
-    for _, role, value in named:
-        if role != "as given" and isinstance(value, literals):
-            _replace_literals(operands, keywords, literals)
-            named = _named_arrays(operands, keywords)
-            break
-    return [value for _, _, value in named]
+    return isinstance(value, _LITERALS) or (numpy is not None and isinstance(value, numpy.generic))
 
 
 def _named_arrays(
@@ -62,15 +67,15 @@ def _keyword_role(name: str) -> Role:
     return "as given" if name == "out" else _ROLES[name]
 
 
-def _replace_literals(
-    operands: dict[str, Any], keywords: dict[str, Any], literals: tuple[type, ...]
-) -> None:
+def _replace_literals(operands: dict[str, Any], keywords: dict[str, Any]) -> None:
     named = _named_arrays(operands, keywords)
+    if not [name for name, role, value in named if _is_literal(role, value)]:
+        return
     like = _first_array([value for _, _, value in named])
     operand_type = _operand_type(named, like)
 
     def converted(name: str, role: Role, value: Any) -> Array:
-        if role == "as given" or not isinstance(value, literals):
+        if not _is_literal(role, value):
             return value
         type_name = _type_name(role, operand_type)
         values = _numbers(name, value, type_name)

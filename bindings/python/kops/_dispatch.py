@@ -27,7 +27,10 @@ _load = functools.cache(importlib.import_module)
 def is_compiling() -> bool:
     """True while Dynamo reads the caller's code, which must then keep out of the C module."""
     compiler = sys.modules.get("torch.compiler")
-    return compiler is not None and compiler.is_dynamo_compiling()
+    try:
+        return compiler is not None and compiler.is_dynamo_compiling()
+    except AttributeError:  # before torch 2.3, or while another thread imports it
+        return False
 
 
 def dispatch(

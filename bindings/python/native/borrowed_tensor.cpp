@@ -36,28 +36,23 @@ bool BorrowedTensor::borrow(PyObject* source) {
   return true;
 }
 
-bool BorrowedTensor::describe(const DLPackExchangeAPI& api, PyObject* array) {
-  if (api.dltensor_from_py_object_no_sync(array, &described_) != 0) {
-    PyErr_Clear();
-    return false;
-  }
-  if (described_.ndim > KOPS_MAX_RANK) return false;
-  // The producer's own arrays can change once the GIL is released.
-  std::copy_n(described_.shape, described_.ndim, shape_.begin());
+void BorrowedTensor::describe(const DLTensor& tensor, bool is_read_only) {
+  is_read_only_ = is_read_only;
+  described_ = tensor;
   described_.shape = shape_.data();
-  if (described_.strides != nullptr) {
-    std::copy_n(described_.strides, described_.ndim, strides_.begin());
+  std::copy_n(tensor.shape, tensor.ndim, shape_.begin());
+  if (tensor.strides != nullptr) {
     described_.strides = strides_.data();
+    std::copy_n(tensor.strides, tensor.ndim, strides_.begin());
   }
-  return true;
 }
 
 bool BorrowedTensor::check_writable() const {
-  if (versioned_ == nullptr) return true;
-  if ((versioned_->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) {
+  const std::uint64_t flags = versioned_ != nullptr ? versioned_->flags : 0;
+  if (is_read_only_ || (flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0) {
     return fail("expected a writable array, got a read-only one; pass a writable copy");
   }
-  if ((versioned_->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0) {
+  if ((flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0) {
     return fail("expected an array that shares its memory, got one that exports a copy");
   }
   return true;

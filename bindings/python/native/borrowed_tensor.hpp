@@ -33,9 +33,9 @@ class BorrowedTensor {
   /// `source` is a capsule of either kind, or an array whose type has the exchange API.
   [[nodiscard]] bool borrow(PyObject* source);
 
-  /// Cheaper, for a producer that has no flags to report: takes only the description of an array
-  /// that the caller keeps alive. If it cannot, returns false with no exception set.
-  [[nodiscard]] bool describe(const DLPackExchangeAPI& api, PyObject* array);
+  /// Cheaper: copies the description of an array that the caller keeps alive, since the producer's
+  /// own can change once the GIL is released. It has at most kMaxRank axes.
+  void describe(const DLTensor& tensor, bool is_read_only);
 
   /// Fails when what is written to the tensor must not, or would not, reach the caller's array.
   [[nodiscard]] bool check_writable() const;
@@ -52,6 +52,7 @@ class BorrowedTensor {
 
   DLManagedTensorVersioned* versioned_ = nullptr;
   DLManagedTensor* legacy_ = nullptr;
+  bool is_read_only_ = false;
   DLTensor described_;
   std::array<std::int64_t, kMaxRank> shape_;
   std::array<std::int64_t, kMaxRank> strides_;

@@ -33,7 +33,8 @@ class Framework {
   /// Claims the types in `self.plain_types`, and reads `self.float_types`. Returns None.
   static PyObject* adopt(std::unique_ptr<Framework> framework);
 
-  /// Takes an array whose memory holds its values. If not, returns false with no exception set.
+  /// Takes an array of at most kMaxRank axes whose memory holds its values. For any other,
+  /// returns false with no exception set.
   [[nodiscard]] virtual bool borrow(PyObject* array, BorrowedTensor& tensor) const = 0;
 
   /// The same for an array that was just allocated, and so needs no checks.

@@ -25,7 +25,7 @@ bool Shortcut::prepare() {
     const bool is_plain =
         Framework::of(argument.array) == framework_ && !framework_->records(argument.array);
     if (!is_plain || !framework_->borrow(argument.array, argument.tensor)) return false;
-    if (!argument.describe() || argument.descriptor.ndim > KOPS_MAX_RANK) return false;
+    if (!argument.describe()) return false;
   }
   given_count_ = arguments().size();
 

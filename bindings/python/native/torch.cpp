@@ -57,7 +57,14 @@ class Torch final : public Framework {
   }
 
   bool borrow_new(PyObject* array, BorrowedTensor& tensor) const override {
-    return tensor.describe(*api_, array);
+    DLTensor view;
+    if (api_->dltensor_from_py_object_no_sync(array, &view) != 0) {
+      PyErr_Clear();
+      return false;
+    }
+    if (view.ndim > KOPS_MAX_RANK) return false;
+    tensor.describe(view, /*is_read_only=*/false);
+    return true;
   }
 
   bool is_idle() const override {

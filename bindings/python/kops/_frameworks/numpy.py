@@ -1,13 +1,12 @@
 """NumPy, whose arrays are on the host."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from kops import _native
 from kops._errors import InvalidError
-from kops._frameworks.base import DLPACK_VERSION, Array, DType, Framework, Shape, narrow_float
+from kops._frameworks.base import Array, DType, Framework, Shape, narrow_float
 
 # The types of ml_dtypes, which NumPy does not export, and their codes in DLPack.
 _NARROW_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
@@ -17,7 +16,7 @@ class NumPy(Framework):
     # What native/numpy.cpp reads.
     plain_types = (np.ndarray,)
     float_types = (np.dtype(np.float16), None, np.dtype(np.float32), np.dtype(np.float64))
-    export = staticmethod(functools.partial(np.ndarray.__dlpack__, max_version=DLPACK_VERSION))
+    allocate = staticmethod(np.empty)
 
     def __init__(self, example: Array) -> None:
         super().__init__(example)

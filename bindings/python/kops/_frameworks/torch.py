@@ -56,7 +56,7 @@ class Torch(Framework):
         self.empty_on_cpu = getattr(_ALLOCATORS, "_empty_strided_cpu", None)
         self.empty_on_gpu = getattr(_ALLOCATORS, "_empty_strided_cuda", None)
         self.current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
-        self.count_gpus = torch.cuda.device_count
+        self.count_gpus = getattr(torch._C, "_cuda_getDeviceCount", torch.cuda.device_count)
 
     def namespace(self, like: Array) -> Any:
         return torch
