@@ -38,6 +38,8 @@ for kind in (AxisType.Auto, AxisType.Explicit):
     else:
         with pytest.raises(kops.UnsupportedError, match=r"^a: .*jax\.shard_map"):
             fused(split, weight, sinks)
+        with pytest.raises(kops.UnsupportedError, match=r"^x: .*jax\.shard_map"):
+            jax.vmap(kops.softmax)(split)
         with jax.set_mesh(mesh):
             program = jax.jit(on_shards(fused))
             assert "all-gather" not in program.lower(split, weight, sinks).compile().as_text()

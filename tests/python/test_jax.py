@@ -1,6 +1,7 @@
 """How calls with JAX arrays run: errors, options, compilation, lifetimes and sharding."""
 
 import gc
+import runpy
 import subprocess
 import sys
 import weakref
@@ -18,6 +19,7 @@ from reference import assert_close
 
 pytestmark = [pytest.mark.check, pytest.mark.usefixtures("jax_device")]
 
+ROOT = Path(__file__).parents[2]
 ROWS = (1, 4, 2, 8)
 
 
@@ -163,6 +165,7 @@ def test_explain(jax, jax_device):
     assert (report == on_host) == (jax_device.platform == "cpu")
     assert np.asarray(attend(x)).any()
     assert kops.explain(attend, x) == report
+    assert kops.explain(jax.eval_shape, lambda x: attend(x), x) == report
 
 
 @on_each_device
@@ -186,3 +189,11 @@ def test_debugging_modes(jax):
 
 def test_several_devices():
     subprocess.run([sys.executable, Path(__file__).with_name("jax_on_two_devices.py")], check=True)
+
+
+def test_the_example_learns(jax):
+    train = runpy.run_path(str(ROOT / "examples" / "jax_training.py"))["train"]
+    with jax.enable_x64(False):
+        losses = list(train(40))
+    assert losses[0] > 2.5
+    assert losses[-1] < 0.3

@@ -253,3 +253,25 @@ def test_dot_product_attention_takes_a_traced_scale(jax):
 
     functions = map(scaled, (kops.jax.dot_product_attention, jax.nn.dot_product_attention))
     assert_same_gradients(*functions, *draw(Q, ()), tolerance=1e-4)
+
+
+def test_mapped_queries_share_their_pages(jax):
+    q, cache, slopes = draw((3, *Q), K, (3, 4))
+    lens = np.array([[1, 14], [3, 8], [5, 0]], np.int32)
+
+    def paged(q, lens, slopes):
+        rows = {"page_table": [[0, 1], [1, 0]], "k_lens": lens}
+        return kops.attention(q, cache, cache, **rows, alibi_slopes=slopes)
+
+    assert_same(
+        jax.jit(jax.vmap(paged))(q, lens, slopes), looped(paged, (0, 0, 0))(q, lens, slopes)
+    )
+    assert is_one_call(jax.vmap(paged), q, lens, slopes)
+
+
+def test_donated_caches_are_updated_in_place(jax):
+    new, *caches = draw((1, 1, 2, 4), (1, 64, 2, 4), (1, 64, 2, 4))
+    caches = [cache + 1 for cache in caches]  # so that XLA owns the memory, and not NumPy
+    addresses = {cache.unsafe_buffer_pointer() for cache in caches}
+    append = jax.jit(partial(kops.jax.append_kv, new, new, [3]), donate_argnums=(0, 1))
+    assert {cache.unsafe_buffer_pointer() for cache in append(*caches)} == addresses

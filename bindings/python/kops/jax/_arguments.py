@@ -83,26 +83,20 @@ def static(name: str, value: Any) -> Any:
         return tuple(static(name, item) for item in value)
     if getattr(value, "shape", None) == ():
         return value.item()
-    for plain in _PLAIN:
-        if isinstance(value, plain):
-            return value
+    if isinstance(value, _PLAIN):  # such as an enum
+        return value
     raise InvalidError(f"{name}: expected a plain Python value, got {type(value).__name__}")
 
 
 def _as_arrays(operands: dict[str, Any]) -> Arrays:
     arrays = {name: _as_array(name, value) for name, value in operands.items()}
-    # Lists, numbers and JAX's weakly typed arrays take their type from the other operands.
-    loose = [
-        name
-        for name, value in operands.items()
-        if arrays[name].weak_type or isinstance(value, list | tuple)
-    ]
-    if loose:
-        firm = (x.dtype for name, x in arrays.items() if name not in loose)
-        leading = next(firm, arrays[loose[0]].dtype)
-        for name in loose:
+    # A weakly typed array, such as a number passed through jit, takes its type from the others.
+    if weak := [name for name, array in arrays.items() if array.weak_type]:
+        firm = (x for name, x in arrays.items() if name in _OF_THE_FIRST_TYPE and not x.weak_type)
+        leading = next(firm, next(iter(arrays.values()))).dtype
+        for name in weak:
             if (dtype := _type_beside(leading, name)) is not None:
-                arrays[name] = jnp.asarray(operands[name], dtype)
+                arrays[name] = arrays[name].astype(dtype)
     for name, array in arrays.items():
         _placement.check_not_split(name, array)
     return arrays

@@ -42,7 +42,7 @@ class _Pass(Operation):
     def arguments(self, operands: dict[str, Buffer]) -> dict[str, Any]:
         if "seed" in operands:
             operands["seed"] = operands["seed"].as_int64()
-        return operands | self.keywords()
+        return super().arguments(operands)
 
     def jvp(self, operands: Arrays, tangents: Arrays) -> Dual:
         raise UnsupportedError(_FIRST_REVERSE_ONLY.format("higher ones"))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 
 from kops import _direct
+from kops._arguments import read_arrays
 from kops._frameworks import Array
 from kops.jax._arguments import submit
 from kops.jax._axes import Batch
@@ -32,6 +33,7 @@ def append_kv(
     """
     operands = {"k": k, "v": v, "cache_lens": cache_lens, "k_cache": k_cache, "v_cache": v_cache}
     rows = {"starts": starts, "lens": lens, "page_table": page_table}
+    read_arrays(operands, rows)
     k_cache, v_cache = submit(Append, operands | rows)
     return k_cache, v_cache
 

@@ -12,9 +12,10 @@ from kops.jax._dlpack import Device
 
 def device_of(arrays: Iterable[Array]) -> Device:
     """Where JAX would run a call: with a committed operand, or else on the default device."""
-    committed = (x for x in arrays if _is_committed(x))
-    array = next(committed, None)
-    device = next(iter((jax.numpy.zeros(()) if array is None else array).devices()))
+    committed = (device for x in arrays if _is_committed(x) for device in x.devices())
+    device = next(committed, jax.config.jax_default_device)
+    if device is None or isinstance(device, str):
+        device = jax.local_devices(backend=device)[0]
     return (DLPACK_CPU, 0) if device.platform == "cpu" else (DLPACK_CUDA, device.local_hardware_id)
 
 

@@ -41,8 +41,9 @@ class Operation:
         results: Sequence[Array] = _primitive.bind(*arrays, operation=self, names=tuple(given))
         return results
 
-    def keywords(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "execution"}
+    def arguments(self, operands: dict[str, Buffer]) -> dict[str, Any]:
+        """Of the function in kops._direct."""
+        return {name: value for name, value in vars(self).items() if name != "execution"} | operands
 
     def derived(self, kind: type[_Derived], **changes: Any) -> _Derived:
         """An operation for a derivative: with the keywords that it shares, and no forced kernel."""
@@ -164,6 +165,8 @@ def _batch(
         for name, array, axis in zip(names, arrays, axes, strict=True)
         if axis is not None
     }
+    for name, array in mapped.items():
+        _placement.check_not_split(name, array)
     operands = dict(zip(names, arrays, strict=True)) | mapped
     batch = Batch(next(iter(mapped.values())).shape[0], operands, mapped)
     examples = operation.results(tuple((x, batch.shape(x), operands[x].dtype) for x in names))

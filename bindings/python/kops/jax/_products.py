@@ -50,8 +50,11 @@ class Product(Operation):
     swapped: str | None = None
     """The operand that stands for its transpose."""
 
-    def viewed(self, operands: dict[str, Buffer]) -> dict[str, Buffer]:
-        return {name: x.transposed() if name == self.swapped else x for name, x in operands.items()}
+    def arguments(self, operands: dict[str, Buffer]) -> dict[str, Any]:
+        arguments = super().arguments(operands)
+        if swapped := arguments.pop("swapped"):
+            arguments[swapped] = operands[swapped].transposed()
+        return arguments
 
     def product_tangents(self, operands: Arrays, tangents: Arrays) -> list[Array]:
         """The terms of the product rule."""
@@ -82,9 +85,7 @@ class Matmul(Product):
     out_dtype: str | None = None
 
     def run(self, **operands: Buffer) -> list[Buffer]:
-        keywords = self.keywords()
-        del keywords["swapped"]
-        return [_direct.matmul(**self.viewed(operands), **keywords)]
+        return [_direct.matmul(**self.arguments(operands))]
 
     def jvp(self, operands: Arrays, tangents: Arrays) -> Dual:
         if operands["a"].dtype.itemsize == 1:

@@ -39,7 +39,7 @@ class _AlongAxis(Operation):
 
 class Softmax(_AlongAxis):
     def run(self, **operands: Buffer) -> list[Buffer]:
-        return [_direct.softmax(**operands, **self.keywords())]
+        return [_direct.softmax(**self.arguments(operands))]
 
     def jvp(self, operands: Arrays, tangents: Arrays) -> Dual:
         (out,) = self(**operands)
@@ -71,7 +71,7 @@ class _Jacobian(_AlongAxis):
 
 class SoftmaxBackward(_Jacobian):
     def run(self, **operands: Buffer) -> list[Buffer]:
-        return [_direct.softmax_backward(**operands, **self.keywords())]
+        return [_direct.softmax_backward(**self.arguments(operands))]
 
     def formula(self, **operands: Array) -> list[Array]:
         dout, probabilities, _ = self.kept(operands)

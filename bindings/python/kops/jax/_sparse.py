@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from kops._frameworks import Array, Shape
-from kops._plan import plan_of
 from kops.jax._arguments import submit
 from kops.jax._axes import Batch, padded, sum_to, widened, with_rank
 from kops.jax._buffers import Buffer
@@ -28,7 +27,6 @@ def _multiply(
 ) -> Array:
     if out is not None:
         return getattr(_direct, kind)(a, b, layout, out=out, **keywords)
-    plan_of(layout)
     return submit(_SparseProduct, {"a": a, "b": b}, product=kind, layout=layout, **keywords)[0]
 
 
@@ -59,9 +57,8 @@ class _SparseProduct(Product):
     transpose_sparse: bool = False
 
     def run(self, **operands: Buffer) -> list[Buffer]:
-        multiply = getattr(_direct, self.product)
-        keywords = {"transpose_sparse": self.transpose_sparse, "tf32": self.tf32}
-        return [multiply(**self.viewed(operands), layout=self.layout, **keywords)]
+        arguments = self.arguments(operands)
+        return [getattr(_direct, arguments.pop("product"))(**arguments)]
 
     def jvp(self, operands: Arrays, tangents: Arrays) -> Dual:
         terms = self.derived(_SparseProduct).product_tangents(operands, tangents)
@@ -89,7 +86,7 @@ class _OverRows(Operation):
     layout: Layout
     scale: float = 1.0
 
-    def coordinates(self, sparse: Array) -> tuple[Any, ...]:
+    def coordinates(self, sparse: Array) -> tuple[Array, ...]:
         """The head, block row and block column of each block of a sparse tensor."""
         grid = self.layout.grid
         if grid.ndim == 2:
@@ -114,7 +111,7 @@ class _SparseSoftmax(_OverRows):
     nan_if_hidden: bool = False
 
     def run(self, **operands: Buffer) -> list[Buffer]:
-        return [_direct.softmax(**operands, **self.keywords())]
+        return [_direct.softmax(**self.arguments(operands))]
 
     def jvp(self, operands: Arrays, tangents: Arrays) -> Dual:
         (out,) = self(**operands)
@@ -145,7 +142,7 @@ class _SparseSoftmaxBackward(_OverRows):
     """Linear in `dout`, and its own transpose."""
 
     def run(self, **operands: Buffer) -> list[Buffer]:
-        return [_direct.softmax_backward(**operands, **self.keywords())]
+        return [_direct.softmax_backward(**self.arguments(operands))]
 
     def formula(self, **operands: Array) -> list[Array]:
         dout, out = (with_rank(widened(operands[name]), 4) for name in ("dout", "out"))
