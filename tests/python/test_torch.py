@@ -15,6 +15,8 @@ def x(request, torch, device, normal, monkeypatch):
     if request.param == "capsule":
         framework = kops._frameworks.framework_of("x", tensor)
         monkeypatch.setattr(framework, "has_exchange_api", False)
+        # The C module's shortcut takes exact tensors without asking the framework.
+        return tensor.as_subclass(type("Plain", (torch.Tensor,), {}))
     return tensor
 
 
@@ -41,14 +43,13 @@ def test_lazy_conjugate_is_refused(torch, x):
 
 def test_gradients_are_never_lost_silently(torch, x):
     weight = torch.nn.Parameter(x.clone())
-    with pytest.raises(kops.UnsupportedError, match=r"^y: .*requires grad.*no_grad"):
-        kops.add(x, weight)
-    with pytest.raises(kops.UnsupportedError, match=r"^out: .*requires grad"):
+    assert kops.add(x, weight).requires_grad
+    with pytest.raises(kops.InvalidError, match=r"^out: .*requires grad"):
         kops.add(x, x, out=weight)
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             out = kops.add(weight, x)
-            assert type(out) is torch.Tensor
+            assert not isinstance(out, torch.nn.Parameter)
             assert torch.equal(kops.add(out, out, out=out), 4 * x)
 
 
@@ -59,8 +60,8 @@ def test_autograd_notices_an_overwritten_tensor(torch, x):
         loss.backward()
 
 
-def test_tensor_without_plain_memory_is_named(x):
-    for tensor in (x.cpu().to_sparse(), x.to("meta")):
+def test_tensor_without_plain_memory_is_named(torch, x):
+    for tensor in (torch.ones(16, 16).to_sparse(), torch.ones(16, 16, device="meta")):
         with pytest.raises(kops.Error, match="y: "):
             kops.add(x, tensor)
 

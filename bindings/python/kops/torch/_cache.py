@@ -39,10 +39,10 @@ def append_kv(
     _APPEND(numbers, numbers, cache_lens, sources, spare, *places)
     if rows.numel() == 0:
         return
-    index = sources[..., 0, 0].long().clamp(min=0)
+    index = sources.flatten().long().clamp(min=0)
     for name, new, cache in (("k_cache", k, k_cache), ("v_cache", v, v_cache)):
-        appended = torch.where(sources >= 0, new.flatten(0, -3)[index], cache)
-        _tensors.delivered(appended, cache, name)
+        gathered = new.flatten(0, -3).index_select(0, index).view(cache.shape)
+        _tensors.delivered(torch.where(sources >= 0, gathered, cache), cache, name)
 
 
 def _check_fit(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor) -> None:

@@ -104,6 +104,9 @@ def _save(ctx: Any, inputs: Arguments, output: Tensor) -> None:
     elif ctx.activation in _SMOOTH:
         # A copy, since the addend is the caller's `out`, which is about to be overwritten.
         for_activation = (bias, None if addend is None else addend.clone())
+    needs = ctx.needs_input_grad
+    if ctx.activation not in _SMOOTH and not (needs[1] or needs[4] or needs[5]):
+        a = a.new_empty(()).expand(a.shape)  # a frozen layer need not keep its input
     ctx.save_for_backward(a, b, scale_a, scale_b, *for_activation)
 
 
@@ -173,10 +176,10 @@ def _gradient_of_left(ctx: Any, dout: Tensor, left: Tensor, right: Tensor) -> Te
         # The batch shares `left`, so it joins the inner axis, and no gradient is stored per entry.
         right = right.expand(*dout.shape[:-2], *right.shape[-2:])
         dout, right = dout.mT.flatten(0, -2).mT, right.mT.flatten(0, -2).mT
-    if left.stride(-1) == 1:
-        gradient = _product(ctx, dout, right.mT)
-    else:
+    if left.stride(-2) == 1 and left.stride(-1) != 1:
         gradient = _product(ctx, right, dout.mT).mT
+    else:
+        gradient = _product(ctx, dout, right.mT)
     return gradient if gradient.shape == left.shape else gradient.sum_to_size(left.shape)
 
 
