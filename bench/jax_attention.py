@@ -17,11 +17,11 @@ import numpy as np
 
 import kops
 
-ROUNDS, CALLS = 9, 10
+ROUNDS, CALLS = 7, 10
 # [B, S, H, D]. The first is so small that only the cost of a call shows.
 SHAPES = {
     "gpu": [(1, 16, 2, 64), (8, 1024, 16, 64), (2, 4096, 32, 128)],
-    "cpu": [(1, 16, 2, 64), (1, 512, 8, 64)],
+    "cpu": [(1, 16, 2, 64), (1, 512, 4, 64)],
 }
 
 Function = Callable[..., Any]

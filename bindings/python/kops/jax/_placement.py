@@ -42,8 +42,12 @@ def check_not_split(name: str, array: Array) -> None:
 
 def varying_alike(arrays: list[Array]) -> list[Array]:
     """Inside jax.shard_map, makes all operands vary over the mesh axes that any of them does."""
-    if jax.sharding.get_abstract_mesh().empty:
+    if not jax.sharding.get_abstract_mesh().manual_axes:
         return arrays
+    if not hasattr(jax.typeof(arrays[0]), "manual_axis_type"):
+        raise UnsupportedError(
+            f"kops cannot run inside jax.shard_map on JAX {jax.__version__}; install 0.10 or later"
+        )
     each = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     union = frozenset().union(*each)
     return [
