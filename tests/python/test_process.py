@@ -85,7 +85,7 @@ def test_import_before_or_after_torch(order):
 @pytest.mark.usefixtures("torch")
 def test_compiler_finds_the_operators_on_the_first_use_of_kops():
     assert run("""
-        import kops, torch
+        import kops, numpy, torch
 
         @torch.compile(fullgraph=True, backend="eager")
         def weights(x):
@@ -94,7 +94,12 @@ def test_compiler_finds_the_operators_on_the_first_use_of_kops():
         torch._dynamo.config.error_on_recompile = True
         weights(torch.ones(4, 4))
         print(*weights(torch.ones(4, 4))[0].mul(3).round().int().tolist())
-    """) == ["1", "0", "1", "1"]
+
+        torch._dynamo.config.error_on_recompile = False
+        outside = numpy.ones(3)
+        mixed = torch.compile(lambda x: x + float(kops.matmul(outside, outside)), backend="eager")
+        print(mixed(torch.ones(())).item())
+    """) == ["1", "0", "1", "1", "4.0"]
 
 
 @pytest.mark.check

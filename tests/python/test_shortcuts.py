@@ -83,7 +83,7 @@ class TestTorch:
         x = torch.ones(2, 1, 4, 4, device=device)
         kops.matmul(x, x)
         out, expected = kops.matmul(x, x), x @ x
-        assert (out.device, out.stride(), out._base) == (x.device, expected.stride(), None)
+        assert (out.device, out.stride(), out._base) == (x.device, x.stride(), None)
         assert torch.equal(out.resize_(64)[:32], expected.flatten())
         with torch.inference_mode():
             assert kops.matmul(x, x).is_inference()

@@ -7,7 +7,7 @@ import sys
 from typing import Any, Literal
 
 from kops._errors import InvalidError, blame
-from kops._frameworks import Array, framework_of
+from kops._frameworks import Array, Shape, framework_of
 from kops._results import spell_type
 
 # An operand has the type of the other operands. A term is added to scores or sums, and so has the
@@ -38,6 +38,11 @@ def read_arrays(operands: dict[str, Any], keywords: dict[str, Any]) -> list[Arra
             _replace_literals(operands, keywords)
             return [value for _, _, value in _named_arrays(operands, keywords)]
     return arrays
+
+
+def leading_array(operands: dict[str, Any], keywords: dict[str, Any]) -> Array | None:
+    """The first true array, whose framework and device the lists and scalars take."""
+    return _first_array([value for _, _, value in _named_arrays(operands, keywords)])
 
 
 def _is_literal(role: Role, value: Any) -> bool:
@@ -71,7 +76,7 @@ def _replace_literals(operands: dict[str, Any], keywords: dict[str, Any]) -> Non
     named = _named_arrays(operands, keywords)
     if not [name for name, role, value in named if _is_literal(role, value)]:
         return
-    like = _first_array([value for _, _, value in named])
+    like = leading_array(operands, keywords)
     operand_type = _operand_type(named, like)
 
     def converted(name: str, role: Role, value: Any) -> Array:
@@ -146,7 +151,7 @@ def _numbers(name: str, value: Any, type_name: str) -> Any:
 
 def _repeated(name: str, role: Role, number: float, rows: Array | None) -> Any:
     """One number stands for all heads or all sequences of `rows`: [B, S, H, D], or packed."""
-    shape = getattr(rows, "shape", ())
+    shape: Shape = getattr(rows, "shape", ())
     if name in _PER_HEAD and len(shape) >= 3:
         return [number] * shape[-2]
     if role == "index" and name != "page_table":

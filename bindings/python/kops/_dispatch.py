@@ -13,7 +13,7 @@ import importlib
 import sys
 from typing import Any
 
-from kops._arguments import read_arrays
+from kops._arguments import leading_array, read_arrays
 from kops._frameworks import Array
 
 # For dense and for block-sparse operations.
@@ -37,15 +37,20 @@ def dispatch(
     name: str, operands: dict[str, Any], keywords: dict[str, Any], sparse: bool = False
 ) -> Any:
     """Calls the function `name` of the module that serves these arguments."""
+    torch: Any = sys.modules.get("torch")
+    compiling = is_compiling()
+    if compiling and not isinstance(leading_array(operands, keywords), torch.Tensor):
+        # Dynamo would take NumPy's arrays for tensors, so the call is left out of the graph.
+        return torch.compiler.disable(dispatch)(name, operands, keywords, sparse)
+
     arrays = read_arrays(operands, keywords)
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(arrays[0], torch.Tensor):
-        module = _load((_JAX if _is_for_jax(arrays) else _DIRECT)[sparse])
-    elif is_compiling():
+    if compiling:
         module = _import_while_compiling(sparse)
-    else:
+    elif torch is not None and isinstance(arrays[0], torch.Tensor):
         must_see = _load("kops._frameworks.torch").must_see(arrays)
         module = _load((_TORCH if must_see else _DIRECT)[sparse])
+    else:
+        module = _load((_JAX if _is_for_jax(arrays) else _DIRECT)[sparse])
     return getattr(module, name)(*operands.values(), **keywords)
 
 

@@ -42,7 +42,8 @@ class NumPy(Framework):
         if result.ndim == 0:
             return result[()]
         # A subclass that redefines arithmetic, as for units, could mislabel our result.
-        if type(like).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        kind = type(like)
+        if kind is np.ndarray or kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
             return result
         return like.__array_wrap__(result)
 
