@@ -1,7 +1,8 @@
 """Tuned matmul, softmax and attention for NumPy, PyTorch, JAX, CuPy and any DLPack producer.
 
 No array is copied. A result is of the first argument's kind, and work on a GPU is queued on that
-framework's current stream. The block-sparse operations are in kops.sparse.
+framework's current stream. A list or a number can stand for any input array. The block-sparse
+operations are in kops.sparse, and what is peculiar to a framework in kops.torch and kops.jax.
 """
 
 import importlib as _importlib
@@ -52,11 +53,13 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from kops import jax as jax
     from kops import sparse as sparse
+    from kops import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        # kops.sparse needs NumPy, so it is imported on first use.
-        if name == "sparse":
-            return _importlib.import_module("kops.sparse")
+        # Each needs a framework, so it is imported on first use.
+        if name in ("jax", "sparse", "torch"):
+            return _importlib.import_module(f"kops.{name}")
         raise AttributeError(f"module 'kops' has no attribute {name!r}")

@@ -1,8 +1,9 @@
 """How calls run, as opposed to what they compute: the Python side of kops_exec."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +39,7 @@ class _Settings(NamedTuple):
 
 _DEFAULTS = _Settings()
 _settings = ContextVar("kops.options", default=_DEFAULTS)
+_native.read_settings_from(_settings.get)
 
 
 def run(operation: Callable[..., int], framework: Framework, *arguments: Array) -> None:
@@ -45,7 +47,9 @@ def run(operation: Callable[..., int], framework: Framework, *arguments: Array) 
     first = arguments[0]
     if type(first) is tuple:
         first = first[0]
-    execution = (framework.lend, framework.stream(first), *_settings.get())
+    flags, tune, kernel, reports = _settings.get()
+    flags |= framework.flags()
+    execution = (framework.lend, framework.stream(first), flags, tune, kernel, reports)
     status = operation(*arguments, execution)
     if status:
         raise from_status(status)
@@ -80,6 +84,17 @@ def _applied(settings: _Settings) -> Iterator[None]:
         _settings.reset(token)
 
 
+def _shown_to_jax(settings: _Settings) -> AbstractContextManager[object]:
+    """jax.jit reuses its traces, whatever a context variable holds."""
+    if "jax" not in sys.modules:
+        return nullcontext()
+    from kops._frameworks import jax
+
+    if settings.reports is not None:
+        return jax.without_jit()
+    return jax.tracing_under(None if settings == _DEFAULTS else settings)
+
+
 def _switched(flags: int, flag: int, on: bool | None) -> int:
     if on is None:
         return flags
@@ -112,8 +127,31 @@ def options(
         tune=outer.tune if tune is None else TUNE.code("tune", tune),
         kernel=outer.kernel if kernel is None else kernel or None,
     )
-    with _applied(inner):
+    with _applied(inner), _shown_to_jax(inner):
         yield
+
+
+class Options(NamedTuple):
+    """The arguments of options(), as plain values that can be hashed and stored."""
+
+    tune: Any = "default"
+    deterministic: bool = False
+    kernel: str = ""
+    check_indices: bool = False
+
+    def applied(self) -> AbstractContextManager[None]:
+        """Puts exactly these in force, as for a backward pass on another thread."""
+        return options(**self._asdict())
+
+
+def current_options() -> Options:
+    flags, tune, kernel, _ = _settings.get()
+    return Options(
+        TUNE.name(tune),
+        bool(flags & _native.KOPS_DETERMINISTIC),
+        kernel or "",
+        bool(flags & _native.KOPS_CHECK_INDICES),
+    )
 
 
 def explain(function: Callable[..., object], /, *args: object, **kwargs: object) -> Report:
@@ -123,7 +161,8 @@ def explain(function: Callable[..., object], /, *args: object, **kwargs: object)
     """
     reports: list[tuple[Any, ...]] = []
     outer = _settings.get()
-    with _applied(outer._replace(flags=outer.flags | _native.KOPS_DRY_RUN, reports=reports)):
+    inner = outer._replace(flags=outer.flags | _native.KOPS_DRY_RUN, reports=reports)
+    with _applied(inner), _shown_to_jax(inner):
         function(*args, **kwargs)
     if len(reports) != 1:
         raise InvalidError(f"function: expected it to call 1 kops operation, got {len(reports)}")
