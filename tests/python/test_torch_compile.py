@@ -8,6 +8,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
+from torch.nn.attention.bias import causal_lower_right
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
@@ -101,14 +102,8 @@ def decoder_step(x, weight, k_cache, v_cache, lens):
 
 
 def test_one_graph_serves_every_length():
-    graphs = []
-
-    def counting(graph, example_inputs):
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, example_inputs)
-
-    step = compiled(decoder_step, backend=counting, dynamic=True)
-    for batch, length in [(3, 6), (4, 11)]:
+    step = compiled(decoder_step, dynamic=True)
+    for batch, length, stance in [(3, 6, "default"), (4, 11, "fail_on_recompile")]:
         inputs = [torch.randn(s, requires_grad=True) for s in [(batch, length, 16), (16, 16)]]
         caches, lens = torch.randn(2, batch, 20, 2, 8), torch.full((batch,), 3)
 
@@ -116,8 +111,8 @@ def test_one_graph_serves_every_length():
             own = [cache.clone() for cache in caches]
             return *with_gradients(lambda *x: function(*x, *own, lens), inputs), *own
 
-        assert_close(run(step), run(decoder_step))
-    assert len(graphs) == 1
+        with torch.compiler.set_stance(stance):
+            assert_close(run(step), run(decoder_step))
 
 
 def test_another_layout_is_noticed():
@@ -126,6 +121,13 @@ def test_another_layout_is_noticed():
     for grid in ([[1, 0], [0, 1]], [[0, 1], [1, 0]]):
         layout = kops.sparse.Layout(grid, 16)
         assert_close(sdd(a, b, layout), kops.sparse.sdd(a, b, layout))
+
+
+def test_causal_bias_compiles():
+    q, k = torch.randn(1, 2, 3, 8), torch.randn(1, 2, 5, 8)
+    attend = kops.torch.scaled_dot_product_attention
+    bias = causal_lower_right(3, 5)
+    assert_close(compiled(attend)(q, k, k, bias), attend(q, k, k, bias))
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
