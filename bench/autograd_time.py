@@ -11,8 +11,10 @@ import kops
 import kops.torch
 from bench.host_time import SIDE, Pair, check, median_seconds
 
+Function = Callable[..., torch.Tensor]
 
-def step(function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> Callable[[], object]:
+
+def step(function: Function, *inputs: torch.Tensor) -> Callable[[], object]:
     """Both passes. It returns the first input's gradient."""
     out = function(*inputs)
     dout = torch.linspace(-1, 1, out.numel()).view(out.shape).to(out)
@@ -22,7 +24,7 @@ def step(function: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> Callab
 def pairs(device: str) -> list[Pair]:
     side, dtype = (SIDE, torch.float16) if device == "cuda" else (4, torch.float32)
     draw = partial(torch.randn, device=device, dtype=dtype, requires_grad=True)
-    work = [
+    work: list[tuple[str, Function, Function, list[torch.Tensor]]] = [
         ("matmul", kops.matmul, torch.matmul, [draw(side, side) for _ in range(2)]),
         ("softmax", kops.softmax, partial(torch.softmax, dim=-1), [draw(side, side)]),
         (

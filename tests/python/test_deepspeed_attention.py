@@ -91,13 +91,13 @@ def test_terms(device, dtype, has_rpe, key_mode, mode):
 
 
 def test_default_masks_reach_one_fused_call_as_they_are(device, monkeypatch):
-    seen, attention = [], kops._direct.attention
+    seen, attention = [], kops.torch._operations.attention
 
     def spy(*args, **kwargs):
         seen.append((kwargs["bias"].data_ptr(), kwargs["mask"].data_ptr()))
         return attention(*args, **kwargs)
 
-    monkeypatch.setattr(kops._direct, "attention", spy)
+    monkeypatch.setattr("kops.compat.deepspeed.sparse_self_attention.attention", spy)
     keys = normal(BATCH, LENGTH, device=device)
     causal = torch.ones(LENGTH, LENGTH, dtype=torch.bool, device=device).tril()
     bigbird()(*inputs(device=device), key_padding_mask=keys, attn_mask=causal)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kops import _direct, _results
+from kops import _direct, _native, _results
 from kops.torch import _tensors
 from kops.torch._operator import Gradients, Operator
 
@@ -17,6 +17,11 @@ def add(x: Tensor, y: Tensor, *, out: Tensor | None = None) -> Tensor:
     return _tensors.delivered(_ADD(x, y), out)
 
 
+def _forward(x: Tensor, y: Tensor) -> Tensor:
+    result = _native.shortcut_add(x, y, None)
+    return _direct.add(x, y) if result is None else result
+
+
 def _fake(x: Tensor, y: Tensor) -> Tensor:
     return x.new_empty(_results.broadcast(tuple(x.shape), tuple(y.shape)))
 
@@ -26,4 +31,4 @@ def _gradients(ctx: Any, dout: Tensor) -> Gradients:
     return dout, dout
 
 
-_ADD = Operator("add(Tensor x, Tensor y) -> Tensor", _direct.add, _fake, backward=_gradients)
+_ADD = Operator("add(Tensor x, Tensor y) -> Tensor", _forward, _fake, backward=_gradients)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from kops import _direct, _results
+from kops import _direct, _native, _results
 from kops._attention import AttentionGradients
 from kops._errors import InvalidError, UnsupportedError
 from kops.torch import _tensors
@@ -177,7 +177,15 @@ def _new_out(q: Tensor, v: Tensor, heads_first: bool) -> Tensor:
 
 def _forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Any:
     out = _new_out(q, v, heads_first=True) if rest[-1] else None
-    return _direct.attention(q, k, v, return_lse=True, out=out, **_keywords(rest[:-1]))
+    given = _Terms._make(rest[:-1])
+    result = _native.shortcut_attention(
+        q, k, v, out, True,
+        given.scale, given.causal, (given.window_left, given.window_right), given.q_position,
+        given.softcap, given.alibi_slopes, given.sinks, given.bias, given.mask, given.layout,
+        given.dropout, given.seed, given.q_starts, given.q_lens, given.k_starts, given.k_lens,
+        given.max_q_len, given.max_k_len, given.page_table,
+    )  # fmt: skip
+    return result or _direct.attention(q, k, v, return_lse=True, out=out, **_keywords(given))
 
 
 def _fake_forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
@@ -206,8 +214,8 @@ def _gradients(ctx: Any, dout: Tensor | None, dlse: Tensor | None) -> Gradients:
     else:
         # The backward kernels take no pages. Unused entries of the table may hold any number.
         pages = terms.page_table.long().clamp(0, k.shape[0] - 1)
-        batched = (cache[pages].flatten(1, 2) for cache in (k, v))
-        dq, dk, dv, dbias, dsinks = run(*batched, terms._replace(page_table=None))
+        keys, values = (cache[pages].flatten(1, 2) for cache in (k, v))
+        dq, dk, dv, dbias, dsinks = run(keys, values, terms._replace(page_table=None))
         dk, dv = _summed_into_pages(dk, k, pages), _summed_into_pages(dv, v, pages)
     return dq, dk, dv, dbias if bias_grad else None, dsinks if sinks_grad else None
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kops import _direct
+from kops import _direct, _native
 from kops._errors import InvalidError
 from kops.torch import _tensors
 from kops.torch._operator import Operator
@@ -59,6 +59,8 @@ def _check_fit(k: Tensor, v: Tensor, k_cache: Tensor, v_cache: Tensor) -> None:
 
 
 def _forward(*args: Any) -> None:
+    if _native.shortcut_append_kv(*args):
+        return
     starts, lens, page_table = args[5:]
     _direct.append_kv(*args[:5], starts=starts, lens=lens, page_table=page_table)
 

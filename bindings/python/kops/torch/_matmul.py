@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from kops import _direct, _results
+from kops import _direct, _native, _results
+from kops._enums import ACTIVATION
 from kops._errors import InvalidError
 from kops.torch import _tensors
 from kops.torch._operator import Arguments, Gradients, Operator
@@ -79,6 +80,11 @@ def _forward(
     out_dtype: torch.dtype | None,
 ) -> Tensor:
     out = None if addend is None else addend.clone(memory_format=torch.contiguous_format)
+    if out_dtype is None or out is not None:
+        code = None if activation is None else ACTIVATION.code("activation", activation)
+        result = _native.shortcut_matmul(a, b, out, alpha, beta, bias, scale_a, scale_b, code, tf32)
+        if result is not None:
+            return result
     return _direct.matmul(
         a, b, alpha=alpha, beta=beta, bias=bias, activation=activation,
         scale_a=scale_a, scale_b=scale_b, tf32=tf32, out_dtype=out_dtype, out=out,

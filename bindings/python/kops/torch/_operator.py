@@ -17,7 +17,6 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
-from kops._execution import current_options
 from kops._plan import plan_of
 from kops.torch import _options
 from kops.torch._tensors import as_tensor
@@ -36,7 +35,7 @@ class Operator:
         schema: As for torch.library. An argument `layout` is a string there, and a Layout
             everywhere else. A list of tensors must be the only argument, and is passed unpacked.
             The registered operator takes one more string, for kops.options.
-        kernel: Computes the results.
+        kernel: Computes the results, by the C module's shortcut where it has one.
         fake: Allocates them, with the same shapes, types and strides.
         save: As `setup_context` of an autograd function.
         backward: As that of an autograd function; it may leave out trailing Nones. It runs under
@@ -118,7 +117,7 @@ class Operator:
         return type(name, (torch.autograd.Function,), members)
 
     def _prepare_backward(self, ctx: Any, inputs: Arguments, output: Any) -> None:
-        ctx.options, ctx.input_count = current_options(), len(inputs)
+        ctx.options, ctx.input_count = _options.current(), len(inputs)
         if self._save is not None:
             self._save(ctx, inputs, output)
 

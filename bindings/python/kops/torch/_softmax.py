@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kops import _direct
+from kops import _direct, _native
 from kops.torch import _tensors
 from kops.torch._operator import Arguments, Gradients, Operator
 
@@ -45,6 +45,9 @@ def fake_like_first(first: Tensor, *rest: Any) -> Tensor:
 
 
 def _forward(x: Tensor, bias: Any, mask: Any, axis: int, scale: float, log: bool) -> Tensor:
+    result = _native.shortcut_softmax(x, None, axis, scale, bias, mask, log)
+    if result is not None:
+        return result
     return _direct.softmax(x, axis, scale=scale, bias=bias, mask=mask, log=log)
 
 

@@ -94,7 +94,7 @@ def _gradients(ctx: Any, dout: Tensor) -> Gradients:
 
 def _summed_to_dense(sparse: Tensor, layout: Layout, shape: Any, dtype: torch.dtype) -> Tensor:
     """The dense form of `sparse`, summed to `shape`. No two blocks meet in a scatter's atomics."""
-    batch, _, rows, columns = (*(1,) * (4 - len(shape)), *shape)
+    batch, _, rows, columns = (1,) * (4 - len(shape)) + tuple(shape)
     blocks = sparse if sparse.dim() == 4 else sparse.unsqueeze(0)
     heads = _shapes.leading_axes(tuple(blocks.shape), layout)[-1]
     tile = (min(rows, layout.block_size), min(columns, layout.block_size))
