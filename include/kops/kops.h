@@ -158,6 +158,14 @@ typedef struct kops_exec {
  * the default: $KOPS_CACHE_DIR, else $XDG_CACHE_HOME/kops, else ~/.cache/kops. */
 KOPS_API kops_status kops_set_cache_dir(const char* path);
 
+/** Let each CPU call of this process use up to `count` threads, its caller's included: 1 to 4096.
+ * Zero restores the default: $KOPS_NUM_THREADS, else the affinity mask capped by the cgroup's
+ * quota. Calls that have begun keep their count. A call's workspace size depends on the count. */
+KOPS_API kops_status kops_set_num_threads(int64_t count);
+
+/** Writes how many threads a CPU call may use now. Fails if that rests on a bad variable. */
+KOPS_API kops_status kops_num_threads(int64_t* count);
+
 /* ---- Matmul ---------------------------------------------------------------------------------- */
 
 enum kops_activation {

@@ -9,6 +9,7 @@
 #include "api/struct_reader.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "cpu/thread_count.hpp"
 #include "layout/layout.hpp"
 #include "ops/operations.hpp"
 #include "tune/store.hpp"
@@ -84,6 +85,14 @@ const char* kops_last_error(void) {
 
 kops_status kops_set_cache_dir(const char* path) {
   return guarded(__func__, [&] { kops::tune::set_cache_directory(path); });
+}
+
+kops_status kops_set_num_threads(int64_t count) {
+  return guarded(__func__, [&] { kops::cpu::set_thread_count(count); });
+}
+
+kops_status kops_num_threads(int64_t* count) {
+  return guarded(__func__, [&] { required("count", count) = kops::cpu::thread_count(); });
 }
 
 kops_status kops_matmul(const DLTensor* a, const DLTensor* b, DLTensor* out,

@@ -1,5 +1,6 @@
 target_sources(kops PRIVATE
   add/tiled.cpp
+  affinity.cpp
   append/rows.cpp
   attention/flash.cpp
   attention/flash_backward.cpp
@@ -8,6 +9,8 @@ target_sources(kops PRIVATE
   attention/score_gradients.cpp
   attention/scorer.cpp
   attention/tasks.cpp
+  attention/weighted_sums.cpp
+  cgroup.cpp
   device.cpp
   host.cpp
   matmul/blocked.cpp
@@ -18,10 +21,12 @@ target_sources(kops PRIVATE
   simd/select.cpp
   softmax/backward.cpp
   softmax/online.cpp
+  softmax/pipelined.cpp
   sparse/dsd.cpp
   sparse/sdd.cpp
   sparse/softmax.cpp
   sparse/softmax_backward.cpp
+  thread_count.cpp
   thread_pool.cpp)
 
 # Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions.
@@ -41,7 +46,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   kops_add_instruction_set(baseline HWY_BASELINE_TARGETS=HWY_SSE2)
   kops_add_instruction_set(avx2 HWY_BASELINE_TARGETS=HWY_AVX2)
   kops_add_instruction_set(avx512 HWY_BASELINE_TARGETS=HWY_AVX3)
+  kops_add_instruction_set(avx512_bf16 HWY_BASELINE_TARGETS=HWY_AVX3_ZEN4)
   target_compile_definitions(kops PRIVATE KOPS_X86_64)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  kops_add_instruction_set(neon HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES)
+  kops_add_instruction_set(neon_dot HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES KOPS_ARM_SDOT)
+  kops_add_instruction_set(neon_bf16
+    HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES KOPS_ARM_SDOT KOPS_ARM_BFDOT)
+  target_compile_definitions(kops PRIVATE KOPS_AARCH64)
 else()
   # Register tiles are arrays of vectors, which need a fixed width of at least 128 bits.
   kops_add_instruction_set(baseline

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <locale>
 #include <vector>
 
 namespace kops::cpu {
@@ -12,13 +13,20 @@ struct Quota {
   std::int64_t time = 0, period = 0;
 };
 
+/// The program's own locale may take a space for a separator of thousands.
+std::ifstream open_numbers(const std::string& path) {
+  std::ifstream file(path);
+  file.imbue(std::locale::classic());
+  return file;
+}
+
 Quota read_quota(const std::string& directory) {
   Quota quota;
-  if (std::ifstream version2(directory + "/cpu.max"); version2) {
+  if (std::ifstream version2 = open_numbers(directory + "/cpu.max"); version2) {
     version2 >> quota.time >> quota.period;
   } else {
-    std::ifstream(directory + "/cpu.cfs_quota_us") >> quota.time;
-    std::ifstream(directory + "/cpu.cfs_period_us") >> quota.period;
+    open_numbers(directory + "/cpu.cfs_quota_us") >> quota.time;
+    open_numbers(directory + "/cpu.cfs_period_us") >> quota.period;
   }
   return quota;
 }

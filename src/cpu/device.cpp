@@ -9,15 +9,17 @@
 #include <limits>
 
 #include "core/error.hpp"
+#include "core/per_thread.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/thread_count.hpp"
 
 namespace kops::cpu {
 namespace {
 
 constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
 constexpr std::array kAddKernels{&kTiledAdd};
-constexpr std::array kSoftmaxKernels{&kOnlineSoftmax};
+constexpr std::array kSoftmaxKernels{&kPipelinedSoftmax, &kOnlineSoftmax};
 constexpr std::array kSoftmaxBackwardKernels{&kTiledSoftmaxBackward};
 constexpr std::array kAttentionKernels{&kFlashAttention};
 constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
@@ -57,9 +59,23 @@ double distance(double value, double reference) {
   return std::isnan(difference) ? std::numeric_limits<double>::infinity() : difference;
 }
 
+/// The host with the present thread count, which so becomes part of plans and tuning keys. Each
+/// thread keeps its last one, and a repeated call builds no string.
+std::shared_ptr<const DeviceInfo> current_info() {
+  const int threads = thread_count();
+  auto& last = per_thread<std::shared_ptr<const DeviceInfo>>();
+  if (!last || last->processors != threads) {
+    DeviceInfo info = host().info;
+    info.processors = threads;
+    info.model += concat(", ", threads, threads == 1 ? " thread" : " threads");
+    last = std::make_shared<const DeviceInfo>(std::move(info));
+  }
+  return last;
+}
+
 class CpuDevice final : public Device {
  public:
-  [[nodiscard]] const DeviceInfo& info() const override { return info_; }
+  [[nodiscard]] const DeviceInfo& info() const override { return *info_; }
   [[nodiscard]] const KernelTables& kernels() const override { return kTables; }
 
   [[nodiscard]] std::byte* allocate(std::size_t size) const override {
@@ -108,7 +124,8 @@ class CpuDevice final : public Device {
   }
 
  private:
-  const DeviceInfo& info_ = host().info;
+  /// Fixed for the call, whatever another thread sets meanwhile.
+  const std::shared_ptr<const DeviceInfo> info_ = current_info();
 };
 
 }  // namespace

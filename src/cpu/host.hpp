@@ -11,10 +11,11 @@
 namespace kops::cpu {
 
 struct Host {
-  /// Reads KOPS_CPU_ISA and KOPS_NUM_THREADS, and throws if either is bad.
+  /// Reads KOPS_CPU_ISA, and throws if it is bad.
   Host();
 
   const InstructionSet& isa;
+  /// Without the thread count, which may change: a call finds that in its Device.
   DeviceInfo info;
 };
 

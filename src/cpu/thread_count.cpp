@@ -1,17 +1,14 @@
 #include "cpu/thread_count.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <string_view>
-#include <thread>
-#include <vector>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/process_local.hpp"
+#include "cpu/affinity.hpp"
 #include "cpu/cgroup.hpp"
 
 namespace kops::cpu {
@@ -21,14 +18,6 @@ constexpr int kMaxThreads = 4096;
 
 /// Zero while the default holds.
 std::atomic<int> chosen_count{0};
-
-std::int64_t processors_in_affinity_mask() {
-  // One cpu_set_t is too small for the largest machines.
-  std::vector<cpu_set_t> mask(16);
-  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  if (sched_getaffinity(0, bytes, mask.data()) == 0) return CPU_COUNT_S(bytes, mask.data());
-  return std::thread::hardware_concurrency();
-}
 
 int usable_processors() {
   const std::int64_t paid_for = processors_in_cgroups().value_or(kMaxThreads);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/process_local.hpp"
+#include "cpu/affinity.hpp"
 
 namespace kops::cpu {
 namespace {
@@ -21,12 +22,25 @@ namespace {
 /// Waking a thread costs tens of microseconds, so each polls about as long before it sleeps.
 constexpr std::chrono::microseconds kPollTime{100};
 
+using Clock = std::chrono::steady_clock;
+
+/// Whether the condition came true before the deadline.
 template <class Condition>
-void poll_briefly(const Condition& done) {
-  const auto deadline = std::chrono::steady_clock::now() + kPollTime;
-  while (!done() && std::chrono::steady_clock::now() < deadline) {
+bool poll(Clock::time_point deadline, const Condition& is_true) {
+  while (Clock::now() < deadline) {
+    if (is_true()) return true;
     std::this_thread::yield();
   }
+  return false;
+}
+
+/// The pool's mutex is held for far less time than it takes to fall asleep on it and wake again.
+std::unique_lock<std::mutex> acquire(std::mutex& mutex) {
+  constexpr int kAttempts = 256;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+  }
+  return std::unique_lock(mutex);
 }
 
 /// One call of parallel_for. It lives on the caller's stack.
@@ -62,27 +76,33 @@ class ThreadPool {
     open(job);
     job.work(0);
     {
-      const std::lock_guard lock(mutex_);
+      const auto lock = acquire(mutex_);
       close(job);
     }
     const auto finished = [&] { return job.busy_helpers == 0; };
-    poll_briefly(finished);
-    if (finished()) return;
+    if (poll(Clock::now() + kPollTime, finished)) return;
     std::unique_lock lock(mutex_);
     helper_left_.wait(lock, finished);
   }
 
  private:
+  /// Wakes only the helpers that the polling ones leave wanting, so calls in quick succession need
+  /// no system call.
   void open(Job& job) {
-    {
-      const std::lock_guard lock(mutex_);
-      while (threads_ < job.workers - 1 && start_thread()) {
-        ++threads_;
-      }
-      open_jobs_.push_back(&job);
-      has_open_jobs_ = true;
+    auto lock = acquire(mutex_);
+    for (; threads_ < job.workers - 1 && start_thread(); ++threads_) {
+      ++polling_;
     }
-    for (std::int64_t helper = 1; helper < job.workers; ++helper) {
+    open_jobs_.push_back(&job);
+    std::int64_t wanted = -polling_;
+    for (const Job* each : open_jobs_) {
+      wanted += each->workers - each->next_worker;
+    }
+    const bool wants_all = wanted >= threads_ - polling_;
+    has_open_jobs_ = true;
+    lock.unlock();
+    if (wants_all) return job_opened_.notify_all();
+    for (; wanted > 0; --wanted) {
       job_opened_.notify_one();
     }
   }
@@ -106,27 +126,46 @@ class ThreadPool {
     pthread_t thread{};
     const bool started = pthread_create(&thread, nullptr, entry, this) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    if (started) pthread_detach(thread);
-    return started;
+    if (!started) return false;
+    give_affinity_mask(thread);
+    pthread_detach(thread);
+    return true;
+  }
+
+  /// Returns with the mutex held and a job open. A helper that wakes too late for one job polls
+  /// again, and so is in time for the next.
+  std::unique_lock<std::mutex> await_job() {
+    while (true) {
+      const auto deadline = Clock::now() + kPollTime;
+      while (poll(deadline, [this] { return has_open_jobs_.load(); })) {
+        if (auto lock = acquire(mutex_); has_open_jobs_) return lock;
+      }
+      auto lock = acquire(mutex_);
+      if (!has_open_jobs_) {
+        --polling_;
+        job_opened_.wait(lock);
+        ++polling_;
+      }
+      if (has_open_jobs_) return lock;
+    }
   }
 
   [[noreturn]] void serve() {
     pthread_setname_np(pthread_self(), "kops");
-    const auto has_work = [this] { return has_open_jobs_.load(); };
     while (true) {
-      poll_briefly(has_work);
-      std::unique_lock lock(mutex_);
-      job_opened_.wait(lock, has_work);
+      auto lock = await_job();
       Job& job = *open_jobs_.front();
       const std::int64_t worker = job.next_worker++;
       if (job.next_worker == job.workers) close(job);
       ++job.busy_helpers;
+      --polling_;
       lock.unlock();
 
       std::fesetenv(&job.float_modes);
       job.work(worker);
 
-      lock.lock();
+      lock = acquire(mutex_);
+      ++polling_;
       // The caller may destroy the job as soon as this reaches zero.
       if (--job.busy_helpers == 0) helper_left_.notify_all();
     }
@@ -138,6 +177,8 @@ class ThreadPool {
   std::vector<Job*> open_jobs_;
   std::atomic<bool> has_open_jobs_{false};
   std::int64_t threads_ = 0;
+  /// The threads that are awake and have no job.
+  std::int64_t polling_ = 0;
 };
 
 }  // namespace

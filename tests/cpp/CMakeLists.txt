@@ -45,7 +45,8 @@ else()
   target_sources(kops_test_support PRIVATE support/gpu_absent.cpp)
 endif()
 
-set(planner_sources
+set(internal_sources
+  "${PROJECT_SOURCE_DIR}/src/cpu/cgroup.cpp"
   "${PROJECT_SOURCE_DIR}/src/layout/planner.cpp"
   "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp")
 
@@ -63,6 +64,7 @@ add_executable(kops_tests
   bad_sparse_test.cpp
   bad_tensors_test.cpp
   cache_test.cpp
+  cgroup_test.cpp
   concurrency_test.cpp
   decode_test.cpp
   dropout_test.cpp
@@ -72,6 +74,7 @@ add_executable(kops_tests
   graph_test.cpp
   harness_test.cpp
   header_in_c.c
+  instruction_set_test.cpp
   layout_test.cpp
   limits_test.cpp
   loading_test.cpp
@@ -86,6 +89,7 @@ add_executable(kops_tests
   sparse_attention_test.cpp
   sparse_matmul_test.cpp
   sparse_softmax_test.cpp
+  threads_test.cpp
   tuner_test.cpp
   unchecked_indices_test.cpp
   support/cache_fixture.cpp
@@ -93,12 +97,13 @@ add_executable(kops_tests
   support/fixture.cpp
   support/main.cpp
   support/refusal_fixture.cpp
-  ${planner_sources})
+  ${internal_sources})
 set_source_files_properties(header_in_c.c PROPERTIES
   COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
 # The tests that look inside the library.
 set_source_files_properties(
-  gather_schedule_test.cpp planner_test.cpp schedule_test.cpp ${planner_sources}
+  cgroup_test.cpp gather_schedule_test.cpp planner_test.cpp schedule_test.cpp threads_test.cpp
+  ${internal_sources}
   PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)

@@ -22,7 +22,7 @@ from kops._errors import (
     NoMemoryError,
     UnsupportedError,
 )
-from kops._execution import Report, explain, options, set_cache_dir
+from kops._execution import Report, explain, num_threads, options, set_cache_dir, set_num_threads
 from kops._native import kops_version as _kops_version
 from kops._operations import add, matmul, softmax, softmax_backward
 
@@ -45,8 +45,10 @@ __all__ = [
     "explain",
     "matmul",
     "merge_attention",
+    "num_threads",
     "options",
     "set_cache_dir",
+    "set_num_threads",
     "softmax",
     "softmax_backward",
 ]

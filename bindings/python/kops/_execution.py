@@ -1,5 +1,6 @@
 """How calls run, as opposed to what they compute: the Python side of kops_exec."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -143,3 +144,25 @@ def set_cache_dir(path: str | os.PathLike[str] | None) -> None:
     status = _native.kops_set_cache_dir(encoded)
     if status:
         raise from_status(status)
+
+
+def set_num_threads(count: int) -> None:
+    """Lets each CPU call of this process use up to `count` threads, its caller's included.
+
+    0 restores the default: $KOPS_NUM_THREADS, else the affinity mask capped by the cgroup's quota.
+    Calls that other threads have begun keep their count.
+    """
+    try:
+        status = _native.kops_set_num_threads(operator.index(count))
+    except (TypeError, OverflowError):
+        raise InvalidError(f"count: expected a 64-bit integer, got {count!r}") from None
+    if status:
+        raise from_status(status)
+
+
+def num_threads() -> int:
+    """How many threads a CPU call may use now."""
+    status, count = _native.kops_num_threads()
+    if status:
+        raise from_status(status)
+    return count

@@ -73,6 +73,12 @@
 }
 %typemap(freearg) const char* path "";
 
+/* kops_num_threads returns (status, count). */
+%typemap(in, numinputs=0) int64_t* count (int64_t written = 0) "$1 = &written;";
+%typemap(argout) int64_t* count {
+  $result = Py_BuildValue("(NL)", $result, static_cast<long long>(*$1));
+}
+
 %apply int { kops_status };
 %apply long long { int64_t };
 
