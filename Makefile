@@ -54,8 +54,9 @@ $(call build_wheel,$(BUILD_ROOT)/wheel,$(1))
 KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/wheel $(PYTEST) tests/install
 endef
 
-.PHONY: library all run test test-cpp test-python check check-cpp check-python check-bench \
-  check-install lint lint-python lint-cpp format install wheel pack release-check clean
+.PHONY: library all run test test-cpp test-python check check-cpp check-cpu check-python \
+  check-bench check-install check-emulated lint lint-python lint-cpp format install wheel pack \
+  release-check clean
 MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -81,10 +82,13 @@ test-cpp: all
 test-python: all $(call tools,test)
 	$(PYTEST) tests/python -m "not check"
 
-check: check-cpp check-python check-bench check-install
+check: check-cpp check-cpu check-python check-bench check-install
 
 check-cpp: all
 	$(BUILD)/bin/kops_tests --gtest_brief=1 '--gtest_filter=*Huge*'
+
+check-cpu: all
+	scripts/check-cpu-variants $(BUILD)/bin/kops_tests $(JOBS)
 
 check-python: all $(call tools,check) $(ACTIVATIONS)
 	KOPS_GPT2_ACTIVATIONS=$(ACTIVATIONS) $(PYTEST) tests/python -m check
@@ -120,13 +124,17 @@ wheel: $(VENV)/.ready
 pack: all $(ACTIVATIONS)
 	scripts/pack $(BUILD) $(BIN)/python $(ACTIVATIONS) dist/kops-pack.tar.gz
 
-release-check: all $(call tools,test)
+check-emulated: all
+	scripts/check-emulated $(BUILD)/bin/kops_tests $(abspath $(BUILD_ROOT))/aarch64 $(DOWNLOADS)
+
+release-check: all check-emulated $(call tools,test)
 	$(call test_install,ON)
 	scripts/check-old-dlpack $(abspath $(BUILD_ROOT))/old-dlpack $(DOWNLOADS)
 	scripts/check-sanitizers $(abspath $(BUILD_ROOT))/sanitizers $(DOWNLOADS)
 
 clean:
-	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads wheel old-dlpack sanitizers) dist/kops-*
+	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads wheel old-dlpack sanitizers aarch64)
+	rm -rf dist/kops-*
 
 $(VENV)/.ready:
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

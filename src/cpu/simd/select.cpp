@@ -1,4 +1,6 @@
 // Chooses the instruction set at run time.
+#include <algorithm>
+#include <array>
 #include <string_view>
 #include <vector>
 
@@ -7,10 +9,15 @@
 
 #ifdef KOPS_X86_64
 #include <cpuid.h>
+#elif defined(KOPS_AARCH64)
+#include <sys/auxv.h>
 #endif
 
 namespace kops::cpu {
 namespace {
+
+/// The sets of all architectures.
+constexpr std::array kNames{"avx2", "avx512", "avx512_bf16", "neon", "neon_dot", "neon_bf16"};
 
 struct Option {
   const InstructionSet* set;
@@ -18,10 +25,16 @@ struct Option {
 };
 
 #ifdef KOPS_X86_64
-/// Not every compiler's __builtin_cpu_supports knows this one.
+// Not every compiler's __builtin_cpu_supports knows these two.
+
 bool has_f16c() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+}
+
+bool has_vaes() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_VAES) != 0;
 }
 
 /// Widest first. The features are those that Highway's targets enable; the built-in also checks
@@ -35,9 +48,25 @@ std::vector<Option> options() {
                           __builtin_cpu_supports("avx512cd") &&
                           __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  return {{&avx512::kInstructionSet, has_avx512},
+  const bool has_avx512_bf16 =
+      has_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") &&
+      __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+      __builtin_cpu_supports("avx512bitalg") && __builtin_cpu_supports("avx512vpopcntdq") &&
+      __builtin_cpu_supports("gfni") && __builtin_cpu_supports("vpclmulqdq") && has_vaes();
+  return {{&avx512_bf16::kInstructionSet, has_avx512_bf16},
+          {&avx512::kInstructionSet, has_avx512},
           {&avx2::kInstructionSet, has_avx2},
           {&baseline::kInstructionSet, true}};
+}
+#elif defined(KOPS_AARCH64)
+std::vector<Option> options() {
+  // The kernel's HWCAP_ASIMDDP and HWCAP2_BF16, which older C libraries do not name.
+  constexpr unsigned long kDotBit = 1UL << 20, kBf16Bit = 1UL << 14;
+  const bool has_dot = (getauxval(AT_HWCAP) & kDotBit) != 0;
+  const bool has_bf16 = has_dot && (getauxval(AT_HWCAP2) & kBf16Bit) != 0;
+  return {{&neon_bf16::kInstructionSet, has_bf16},
+          {&neon_dot::kInstructionSet, has_dot},
+          {&neon::kInstructionSet, true}};
 }
 #else
 std::vector<Option> options() {
@@ -48,14 +77,14 @@ std::vector<Option> options() {
 }  // namespace
 
 const InstructionSet& select_instruction_set(std::string_view name) {
+  // The set that every processor of the architecture has comes last.
+  if (name == "baseline") return *options().back().set;
   std::vector<const char*> usable;
-  bool known = false;
   for (const auto& [set, runs_here] : options()) {
     if (runs_here && (name.empty() || name == set->name)) return *set;
     if (runs_here) usable.push_back(set->name);
-    known = known || name == set->name;
   }
-  if (known) {
+  if (std::ranges::count(kNames, name) != 0) {
     unsupported("KOPS_CPU_ISA: this processor lacks ", name, "; it runs ", join(usable, ", "));
   }
   invalid("KOPS_CPU_ISA: expected one of ", join(usable, ", "), ", got \"", name, "\"");

@@ -49,7 +49,11 @@ ChildProcess::ChildProcess(std::vector<std::string> settings) {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   std::string program = std::filesystem::read_symlink("/proc/self/exe");
   std::string filter = std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name();
-  const std::array<char*, 3> arguments{program.data(), filter.data(), nullptr};
+  std::vector<char*> arguments{program.data(), filter.data(), nullptr};
+  // An emulated program's children are not emulated unless it says so.
+  if (char* emulator = std::getenv("KOPS_TEST_EMULATOR")) {
+    arguments.insert(arguments.begin(), emulator);
+  }
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
@@ -58,7 +62,7 @@ ChildProcess::ChildProcess(std::vector<std::string> settings) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   const int error =
-      posix_spawn(&pid_, program.c_str(), &actions, nullptr, arguments.data(), environment.data());
+      posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   output_ = ends[0];
