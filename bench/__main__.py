@@ -13,7 +13,8 @@ from pathlib import Path
 
 import torch
 
-from bench import peaks, suites
+import kops
+from bench import peaks, suites, threads
 from bench.case import Case
 from bench.measure import Settings
 from bench.report import SuiteReport
@@ -57,8 +58,12 @@ def select_cases(arguments: argparse.Namespace, device: str) -> dict[str, list[C
     if device == "cuda" and not torch.cuda.is_available():
         raise ValueError("--device cuda: torch finds no GPU")
     texts = arguments.filter or [""]
+    names = match_suites(arguments.suites or ["*"])
+    runnable = [name for name in names if device == "cpu" or not suites.needs_cpu(name)]
+    if not runnable:
+        raise ValueError(f"{names[0]} needs --device cpu")
     selected = {}
-    for name in match_suites(arguments.suites or ["*"]):
+    for name in runnable:
         cases = suites.load(name, device, DTYPES.get(arguments.dtype))
         if matching := [case for case in cases if any(text in case.name() for text in texts)]:
             selected[name] = matching
@@ -71,7 +76,7 @@ def describe_run(device: str, tune: str) -> dict[str, str]:
     if device == "cuda":
         name = torch.cuda.get_device_name()
     else:
-        name = f"{platform.machine()} CPU with {torch.get_num_threads()} threads"
+        name = f"{platform.machine()} CPU with {kops.num_threads()} threads"
     return {"device": name, "torch": str(torch.__version__), "tuning": tune}
 
 
@@ -139,6 +144,8 @@ def main() -> int:
     device = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         selected = select_cases(arguments, device)
+        if device == "cpu":  # The workers inherit it.
+            os.environ.update(threads.peer_environment())
     except ValueError as error:
         parser.error(str(error))
 

@@ -25,6 +25,8 @@ class Contender:
     """Surrounds the calls, outside the timed region."""
     prepare: Callable[[Inputs], Inputs] = tuple
     """Turns the case's inputs into the ones that `run` takes, outside the timed region."""
+    finish: Callable[[Result], Result] = lambda result: result
+    """On the CPU, turns its result into ordinary tensors, outside the timed region."""
     yardstick: bool = False
     """It only moves the same bytes, so its result is not checked."""
     expected: Callable[[Inputs], Expected | ExpectedParts] | None = None
@@ -81,6 +83,14 @@ class Case(ABC):
     def chooses_kernel(self) -> bool:
         """False for work that has nothing to tune, force or explain."""
         return True
+
+    def smaller(self) -> "Case | None":
+        """For a case about growth: the same work at a smaller size, which stands in for a peer."""
+        return None
+
+    def model_tokens(self) -> int:
+        """For a whole model: the tokens that its rate counts."""
+        return 0
 
     def facts(self) -> dict[str, float]:
         """What a reader of the JSON needs beyond the name."""

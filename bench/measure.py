@@ -45,6 +45,16 @@ class Outcome:
         self.failure = self.failure or f"{type(error).__name__}: {first_line}"
 
 
+@dataclass(frozen=True)
+class Growth:
+    """How many times larger a case is than its smaller self."""
+
+    work: float
+    """The arithmetic, or the bytes of work that only memory limits."""
+    tensors: float
+    workspace: float
+
+
 @dataclass
 class Row:
     kops: Outcome = field(default_factory=lambda: Outcome("kops"))
@@ -58,6 +68,7 @@ class Row:
     """The call's workspace, tuned or not, whichever is larger."""
     untuned_kernel: str = ""
     tuning_seconds: float | None = None
+    growth: Growth | None = None
 
     def variants(self) -> list[Outcome]:
         """The other ways in which kops ran."""
@@ -79,8 +90,10 @@ class Row:
         return self.peers[:1] + [peer for peer in self.peers if peer.alternative]
 
     def ratio(self, outcome: Outcome) -> float | None:
-        """How many times faster `outcome` is than the first peer at its best."""
+        """How many times faster `outcome` is than the first peer at its best, for equal work."""
         peer_seconds = min((peer.seconds for peer in self.first_peer() if peer.seconds), default=0)
+        if self.growth:
+            peer_seconds *= self.growth.work
         return peer_seconds / outcome.seconds if peer_seconds and outcome.seconds else None
 
 
@@ -134,11 +147,37 @@ def _fill_row(row: Row, case: Case, settings: Settings) -> None:
     race = Race(case, settings.effort())
     peers = [peer for peer in case.peers() if settings.all_peers or not peer.optional]
     row.peers = [race.enter(peer) for peer in peers]
-    if case.chooses_kernel():
+    if smaller := case.smaller():
+        _enter_both_sizes(row, race, case, smaller)
+    elif case.chooses_kernel():
         _enter_kernels(row, race, case, settings)
     else:
         row.kops = race.enter(Contender("kops", case.run_kops))
     race.run()
+
+
+def _enter_both_sizes(row: Row, race: Race, case: Case, smaller: Case) -> None:
+    untuned = partial(kops.options, tune="off")
+    inputs = smaller.make_inputs()
+    peer = Contender(
+        smaller.name(),
+        smaller.run_kops,
+        untuned,
+        prepare=lambda _: inputs,
+        expected=lambda _: smaller.expected(inputs),
+    )
+    row.peers = [race.enter(peer)]
+    row.kops = race.enter(Contender("kops", case.run_kops, untuned))
+    with untuned():
+        small = kops.explain(smaller.run_kops, *inputs)
+        large = kops.explain(case.run_kops, *race.inputs)
+    row.kernel, row.scratch_bytes = large.kernel, large.workspace_size
+    tensors = case.bytes_moved() / smaller.bytes_moved()
+    row.growth = Growth(
+        work=case.flops() / smaller.flops() if case.flops() else tensors,
+        tensors=tensors,
+        workspace=max(large.workspace_size, 1) / max(small.workspace_size, 1),
+    )
 
 
 def _enter_kernels(row: Row, race: Race, case: Case, settings: Settings) -> None:

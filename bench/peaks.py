@@ -45,6 +45,8 @@ class Rate:
 
 def rate(case: Case, seconds: float, peak: Peak | None) -> Rate:
     """The rate of whichever limits the case on this device: arithmetic or memory."""
+    if case.model_tokens():
+        return Rate(case.model_tokens() / seconds, "token/s", None)
     tflops = case.flops() / seconds / 1e12
     gigabytes = case.bytes_moved() / seconds / 1e9
     peak_tflops = peak.tflops(case.precision()) if peak else None

@@ -36,6 +36,11 @@ class SuiteReport:
         print(
             f"{_time_columns(name, row, row.kops)} {rate}  {peers}; {row.kernel}{_costs(case, row)}"
         )
+        if row.growth and (ratio := row.ratio(row.kops)):
+            print(
+                f"  grew: work {row.growth.work:.1f}x, time {row.growth.work / ratio:.1f}x;"
+                f" tensors {row.growth.tensors:.1f}x, workspace {row.growth.workspace:.1f}x"
+            )
         for candidate in row.variants():
             kernel = f" {row.untuned_kernel}" if candidate is row.untuned else ""
             print(f"{_time_columns('', row, candidate)}  {candidate.name}{kernel}")

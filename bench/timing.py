@@ -10,6 +10,7 @@ import torch
 
 from bench.accuracy import Result, poison, tensors_of
 from bench.case import Case, Contender, Inputs
+from bench.threads import wait_until_others_sleep
 
 L2_MULTIPLE = 3  # The cache does not evict in strict order, so merely exceeding it is not enough.
 GPU_SAMPLE_SECONDS = 2e-3  # Hides the few microseconds that launching a graph takes.
@@ -93,8 +94,9 @@ class WallTimer:
 
     def sample(self) -> Reading:
         run, inputs = self._contender.run, self._inputs
+        wait_until_others_sleep()
         with self._contender.context():
-            run(*inputs)  # Wakes this contender's threads while the last one's stop spinning.
+            run(*inputs)  # Wakes this contender's threads.
             start = time.perf_counter()
             for _ in range(self._calls):
                 run(*inputs)
@@ -102,9 +104,10 @@ class WallTimer:
         return lambda: seconds
 
     def fresh_result(self) -> Result:
+        run, finish = self._contender.run, self._contender.finish
         with self._contender.context():
-            _spoil(self._contender.run(*self._inputs))
-            return self._contender.run(*self._inputs)
+            _spoil(finish(run(*self._inputs)))
+            return finish(run(*self._inputs))
 
 
 def _spoil(result: Result) -> None:

@@ -1,4 +1,4 @@
-"""One module for each suite. It defines `DTYPE`, its type on a GPU, and `cases(device, dtype)`."""
+"""One module for each suite. It defines `cases(device, dtype)`, and `DTYPE`, its type on a GPU."""
 
 import importlib
 import pkgutil
@@ -10,6 +10,10 @@ from bench.case import Case
 
 def names() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+
+def needs_cpu(name: str) -> bool:
+    return name.startswith("cpu_")
 
 
 def load(name: str, device: str, dtype: torch.dtype | None) -> list[Case]:

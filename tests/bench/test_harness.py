@@ -25,6 +25,7 @@ from bench.suites.matmul import Matmul
 from bench.worker import Worker, rehearse
 
 SETTINGS = Settings(quick=True)
+GPU_SUITES = [name for name in suites.names() if not suites.needs_cpu(name)]
 SOUND = Add("cpu", torch.float32, 1000)
 
 
@@ -52,10 +53,11 @@ def bench(*arguments):
 
 
 def test_every_suite_runs_and_is_right(tmp_path):
-    done = bench("--quick", "--untuned", "--generic", "--json", tmp_path / "results.json")
+    options = ["--quick", "--untuned", "--generic", "--json", tmp_path / "results.json"]
+    done = bench(*GPU_SUITES, *options)
     assert done.returncode == 0, done.stdout + done.stderr
     results = json.loads((tmp_path / "results.json").read_text())["suites"]
-    assert list(results) == suites.names()
+    assert list(results) == GPU_SUITES
     for case in results.pop("memory")["cases"]:
         assert case["extra_bytes"] > 0
     assert results.pop("planning")["minimum"] > 0
@@ -80,7 +82,7 @@ def test_a_pattern_selects_suites():
     assert match_suites(["softmax_[bs]*", "add"]) == ["softmax_backward", "softmax_sizes", "add"]
 
 
-@pytest.mark.parametrize("suite", suites.names())
+@pytest.mark.parametrize("suite", GPU_SUITES)
 @pytest.mark.parametrize("error", [0.02, math.nan])
 def test_one_bad_element_is_noticed(suite, error):
     case = suites.load(suite, "cpu", torch.float32)[0]
