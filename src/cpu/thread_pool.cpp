@@ -19,8 +19,9 @@
 namespace kops::cpu {
 namespace {
 
-/// Waking a thread costs tens of microseconds, so each polls about as long before it sleeps.
-constexpr std::chrono::microseconds kPollTime{100};
+/// Waking a thread costs tens of microseconds, so each polls before it sleeps: long enough to
+/// bridge the Python code between two calls of a model. Polling yields to whatever else can run.
+constexpr std::chrono::microseconds kPollTime{500};
 
 using Clock = std::chrono::steady_clock;
 
