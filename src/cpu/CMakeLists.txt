@@ -2,9 +2,11 @@ target_sources(kops PRIVATE
   add/tiled.cpp
   affinity.cpp
   append/rows.cpp
+  attention/decode.cpp
   attention/flash.cpp
   attention/flash_backward.cpp
   attention/key_owners.cpp
+  attention/multiplier.cpp
   attention/padding.cpp
   attention/score_gradients.cpp
   attention/scorer.cpp
@@ -46,6 +48,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   kops_add_instruction_set(baseline HWY_BASELINE_TARGETS=HWY_SSE2)
   kops_add_instruction_set(avx2 HWY_BASELINE_TARGETS=HWY_AVX2)
   kops_add_instruction_set(avx512 HWY_BASELINE_TARGETS=HWY_AVX3)
+  kops_add_instruction_set(avx512_vnni HWY_BASELINE_TARGETS=HWY_AVX3_DL)
   kops_add_instruction_set(avx512_bf16 HWY_BASELINE_TARGETS=HWY_AVX3_ZEN4)
   target_compile_definitions(kops PRIVATE KOPS_X86_64)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")

@@ -52,7 +52,7 @@ TEST_F(InstructionSets, EachRunsOrIsRefusedByName) {
   if (acted_as_child()) return;
   const std::string usable = usable_sets();
   for (const std::string name :
-       {"avx2", "avx512", "avx512_bf16", "neon", "neon_dot", "neon_bf16"}) {
+       {"avx2", "avx512", "avx512_vnni", "avx512_bf16", "neon", "neon_dot", "neon_bf16"}) {
     const std::string output = output_with(name);
     if (text(", ", usable, ",").find(", " + name + ",") != std::string::npos) {
       EXPECT_TRUE(ran(output, name)) << output;

@@ -272,6 +272,12 @@ TEST_P(Threads, ThePoolRoundsLikeItsCaller) {
   EXPECT_TRUE(upward == bits_with(1, FE_UPWARD));
 }
 
+TEST_P(Threads, LargeCallsAreRightOnTheDefaultCount) {
+  for (const Call& call : large_calls()) {
+    check_every_candidate(call);
+  }
+}
+
 TEST_P(Threads, DeterministicResultsDoNotDependOnTheCount) {
   const kops_exec exec = make_exec(KOPS_TUNE_OFF, nullptr, KOPS_DETERMINISTIC);
   for (const Call& call : large_calls()) {

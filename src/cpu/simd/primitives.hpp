@@ -11,13 +11,35 @@
 
 namespace kops::cpu {
 
+/// The rows of `b` that `add_dots` and `add_columns` read side by side.
+constexpr int kDotColumns = 4;
+
+/// Products of bf16 (in float tiles) or int8 (in int32 tiles) with dot instructions, which take
+/// their operands as 32-bit words of `group` neighbours along k. For int8 they are exact. For bf16
+/// they take subnormal inputs and sums as zero.
+template <class T>
+struct Dots {
+  /// It is 1 where there are no such instructions, and then the functions are null.
+  std::int64_t group = 1;
+  // For these two, `to` has the shape of the elements, though the words fill only its start.
+  /// Packs each row into words, and may use the rest of the row.
+  void (*pack_left)(Tile<T> to, const Strided<2>& from) = nullptr;
+  /// Packs each `group` rows into one, and touches no further rows.
+  void (*pack_right)(Tile<T> to, const Strided<2>& from) = nullptr;
+
+  // Like those of Products, where `depth` counts words and all but a Strided `b` are packed.
+  void (*multiply)(Tile<T> c, Operand<T> a, Operand<T> b, std::int64_t depth,
+                   bool accumulate) = nullptr;
+  void (*add_columns)(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth) = nullptr;
+};
+
 /// Moving and multiplying tiles of float, double or int32.
 template <class T>
 struct Products {
   /// The elements in a vector.
   std::int64_t lanes;
-  /// The shape of the register tile of `multiply`.
-  std::int64_t register_rows, register_cols;
+  /// The shape of the register tile of `multiply`, and its height at half that width or less.
+  std::int64_t register_rows, register_cols, tall_rows;
 
   /// Converts from any strides and alignment, and pads each row with zeros. Float tiles take every
   /// type but f64, int8 and int64; double tiles take f64 too; int32 tiles take only int8.
@@ -31,6 +53,14 @@ struct Products {
   /// c += a @ transposed(b), where both have rows of `depth` elements, zero-padded to whole
   /// vectors.
   void (*add_dots)(Tile<T> c, Operand<T> a, Operand<T> b, std::int64_t depth);
+
+  // These two read a `b` with contiguous rows where it lies, at any alignment. Float tiles take
+  // f16, bf16 and f32, double tiles f64, and int32 tiles int8.
+  /// c += a @ b, for a whole number of register tiles across.
+  void (*add_rows)(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth);
+  /// c += a @ transposed(b), for a depth of whole vectors.
+  void (*add_columns)(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth);
+  Dots<T> dots;
 };
 
 enum class Combine : std::uint8_t {
@@ -68,6 +98,28 @@ struct Draws {
   T survivor_scale;
 };
 
+/// Contiguous rows of `x` and `out`, which have one float type and may be the same.
+template <class T>
+struct SoftmaxRows {
+  Strided<2> x, out;
+  std::int64_t count;
+  /// Two rows as long as theirs.
+  Tile<T> spare;
+  T scale;
+  bool log;
+  /// Whether to write past the caches. It needs aligned elements, and rows longer than a line.
+  bool streams;
+};
+
+/// Makes operands for Dots::multiply by rounding to bf16. An odd element is joined with zero, and
+/// `to` may be `from`. Both functions are null where there are no such dot instructions.
+template <class T>
+struct Bf16Words {
+  /// Each two rows of `from` become one of `to`.
+  void (*join_rows)(Tile<T> to, Tile<T> from) = nullptr;
+  void (*join_columns)(Tile<T> to, Tile<T> from) = nullptr;
+};
+
 /// What float and double tiles can do besides. NaN in gives NaN out, but for `raise_maxima`.
 template <class T>
 struct Primitives : Products<T> {
@@ -81,8 +133,13 @@ struct Primitives : Products<T> {
   /// Raises each of `maxima` to the largest value of its row or column. After a NaN it is
   /// arbitrary.
   void (*raise_maxima)(Per per, Tile<T> tile, T* maxima);
+  /// Moves each shift to its maximum, or to zero for -inf, and writes exp(old shift - new shift)
+  /// but at most 1. Returns whether any shift has risen.
+  bool (*follow_maxima)(std::int64_t count, const T* maxima, T* shifts, T* corrections);
   /// x = exp(x - shift), where x <= shift, and writes the sums of the results.
   void (*exponentiate)(Per per, Tile<T> tile, const T* shifts, T* sums);
+  /// Follows SoftmaxProblem.
+  void (*softmax_rows)(const SoftmaxRows<T>& rows);
 
   /// Writes zero for each weight that is dropped, and the survivors' scale for the others.
   void (*draw_dropout)(Tile<T> factors, const Draws<T>& draws);
@@ -94,6 +151,7 @@ struct Primitives : Products<T> {
   void (*softmax_gradient)(Tile<T> gradients, Tile<T> weights, const T* deltas);
   /// The derivative of `softcap`, from its results.
   void (*softcap_slopes)(Tile<T> slopes, Tile<T> capped, double cap);
+  Bf16Words<T> bf16_words;
 };
 
 struct InstructionSet {
@@ -108,14 +166,33 @@ struct InstructionSet {
 /// an unknown name and UNSUPPORTED for a set that the processor lacks.
 const InstructionSet& select_instruction_set(std::string_view name);
 
-// simd/table.cpp defines each of these. Only the first exists outside x86-64.
+// simd/table.cpp defines each of these. A build has only those of its architecture.
 namespace baseline {
+extern const InstructionSet kInstructionSet;
+}
+namespace neon {
+extern const InstructionSet kInstructionSet;
+}
+/// Also sdot.
+namespace neon_dot {
+extern const InstructionSet kInstructionSet;
+}
+/// Also sdot and bfdot.
+namespace neon_bf16 {
 extern const InstructionSet kInstructionSet;
 }
 namespace avx2 {
 extern const InstructionSet kInstructionSet;
 }
 namespace avx512 {
+extern const InstructionSet kInstructionSet;
+}
+/// Highway's AVX3_DL: also VNNI, and the rest of what Ice Lake added.
+namespace avx512_vnni {
+extern const InstructionSet kInstructionSet;
+}
+/// Highway's AVX3_ZEN4: that and the bf16 dot product.
+namespace avx512_bf16 {
 extern const InstructionSet kInstructionSet;
 }
 

@@ -17,7 +17,8 @@ namespace kops::cpu {
 namespace {
 
 /// The sets of all architectures.
-constexpr std::array kNames{"avx2", "avx512", "avx512_bf16", "neon", "neon_dot", "neon_bf16"};
+constexpr std::array kNames{"avx2", "avx512",   "avx512_vnni", "avx512_bf16",
+                            "neon", "neon_dot", "neon_bf16"};
 
 struct Option {
   const InstructionSet* set;
@@ -48,12 +49,14 @@ std::vector<Option> options() {
                           __builtin_cpu_supports("avx512cd") &&
                           __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  const bool has_avx512_bf16 =
-      has_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") &&
-      __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
-      __builtin_cpu_supports("avx512bitalg") && __builtin_cpu_supports("avx512vpopcntdq") &&
-      __builtin_cpu_supports("gfni") && __builtin_cpu_supports("vpclmulqdq") && has_vaes();
-  return {{&avx512_bf16::kInstructionSet, has_avx512_bf16},
+  const bool has_vnni =
+      has_avx512 && __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi") &&
+      __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+      __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni") &&
+      __builtin_cpu_supports("vpclmulqdq") && has_vaes();
+  const bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16");
+  return {{&avx512_bf16::kInstructionSet, has_bf16},
+          {&avx512_vnni::kInstructionSet, has_vnni},
           {&avx512::kInstructionSet, has_avx512},
           {&avx2::kInstructionSet, has_avx2},
           {&baseline::kInstructionSet, true}};
