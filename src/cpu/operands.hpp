@@ -21,8 +21,7 @@ inline Strided<2> matrix_at(const Strided<4>& tensor, std::int64_t entry, std::i
 template <class T>
 Operand<T> view_or_load(const Strided<2>& matrix, Tile<T> spare) {
   const Products<T>& products = simd<T>();
-  if (matrix.dtype == kDTypeOf<T> && matrix.stride[1] == 1 && spare.cols % products.lanes == 0 &&
-      is_aligned(matrix.data, sizeof(T))) {
+  if (has_rows_of<T>(matrix) && spare.cols % products.lanes == 0) {
     return {reinterpret_cast<const T*>(matrix.data), matrix.stride[0], 1};
   }
   products.load(spare, matrix);

@@ -52,7 +52,7 @@ struct Tile {
   [[nodiscard]] Tile row_range(std::int64_t begin, std::int64_t count) const {
     return {row(begin), count, cols, stride};
   }
-  /// `begin` must be a whole number of vectors.
+  /// For most primitives `begin` must be a whole number of vectors.
   [[nodiscard]] Tile col_range(std::int64_t begin, std::int64_t count) const {
     return {data + begin, rows, count, stride};
   }
@@ -66,6 +66,12 @@ struct Tile {
 /// The part of a matrix that starts at element (i, j).
 inline Strided<2> corner(const Strided<2>& matrix, std::int64_t i, std::int64_t j) {
   return matrix.shifted(i * matrix.stride[0] + j * matrix.stride[1]);
+}
+
+/// Whether each row is an array of T.
+template <class T>
+bool has_rows_of(const Strided<2>& matrix) {
+  return matrix.dtype == kDTypeOf<T> && matrix.stride[1] == 1 && is_aligned(matrix.data, sizeof(T));
 }
 
 /// The matrix whose rows are copies of `row`, each `row_stride` elements after the last.

@@ -66,6 +66,7 @@ add_executable(kops_tests
   cache_test.cpp
   cgroup_test.cpp
   concurrency_test.cpp
+  cpu_matmul_test.cpp
   decode_test.cpp
   dropout_test.cpp
   environment_test.cpp

@@ -11,6 +11,11 @@ constexpr std::int64_t kStripRows = 8;
 /// With this many blocks each, one more for some workers hardly matters.
 constexpr std::int64_t kAmpleBlocksPerWorker = 8;
 
+template <class T>
+void store_unless_there(const Strided<2>& out, Tile<T> sums) {
+  if (out.data != sums.strided().data) simd<T>().store(out, sums);
+}
+
 }  // namespace
 
 MatmulProblem transposed(const MatmulProblem& problem) {
@@ -31,21 +36,22 @@ std::int64_t block_count(const MatmulProblem& problem, const Plan& plan) {
   return problem.batches.count * ceil_div(problem.m, plan.rows) * ceil_div(problem.n, plan.cols);
 }
 
-Plan fit_blocks(const MatmulProblem& problem, Plan plan, std::int64_t register_rows,
-                std::int64_t register_cols) {
+Plan fit_blocks(const MatmulProblem& problem, Plan plan, BlockUnits units) {
   std::int64_t row_cuts = ceil_div(problem.m, plan.rows);
   std::int64_t col_cuts = ceil_div(problem.n, plan.cols);
   while (true) {
-    plan.rows = std::min(round_up(ceil_div(problem.m, row_cuts), register_rows), problem.m);
-    plan.cols = std::min(round_up(ceil_div(problem.n, col_cuts), register_cols), problem.n);
+    plan.rows = std::min(round_up(ceil_div(problem.m, row_cuts), units.rows), problem.m);
+    const std::int64_t even_cols = ceil_div(problem.n, col_cuts);
+    const bool is_near = round_up(even_cols, units.cols) - even_cols <= even_cols / 16;
+    plan.cols = std::min(round_up(even_cols, is_near ? units.cols : units.fine_cols), problem.n);
     const std::int64_t blocks = block_count(problem, plan);
     if (blocks % plan.workers == 0 || blocks >= kAmpleBlocksPerWorker * plan.workers) break;
 
-    // Square blocks pack the least for their work, and short ones are not worth a panel of b.
-    const bool can_cut_rows = plan.rows > 4 * register_rows;
-    const bool can_cut_cols = plan.cols > register_cols;
+    // Short blocks are not worth packing `b` for, and narrow ones read `a` too often.
+    const bool can_cut_rows = plan.rows > 4 * units.rows;
+    const bool can_cut_cols = plan.cols > units.cols;
     if (!can_cut_rows && !can_cut_cols) break;
-    ++(can_cut_rows && (!can_cut_cols || plan.rows > plan.cols) ? row_cuts : col_cuts);
+    ++(can_cut_rows && (!can_cut_cols || plan.rows > 2 * plan.cols) ? row_cuts : col_cuts);
   }
   plan.workers = std::min(plan.workers, block_count(problem, plan));
   plan.depth = std::min(plan.depth, problem.k);
@@ -53,11 +59,15 @@ Plan fit_blocks(const MatmulProblem& problem, Plan plan, std::int64_t register_r
 }
 
 Block::Block(const MatmulProblem& problem, const Plan& plan, std::int64_t task) {
-  const std::int64_t row_blocks = ceil_div(problem.m, plan.rows);
-  const std::int64_t col_blocks = ceil_div(problem.n, plan.cols);
-  const std::int64_t i = task / col_blocks % row_blocks * plan.rows;
-  const std::int64_t j = task % col_blocks * plan.cols;
-  const auto offsets = problem.batches.offsets(task / col_blocks / row_blocks);
+  // Takes a block's place along one axis from `task`. Small matrices are spared the divisions.
+  const auto take_start = [&](std::int64_t extent, std::int64_t size) -> std::int64_t {
+    if (size >= extent) return 0;
+    const std::int64_t blocks = ceil_div(extent, size);
+    return std::exchange(task, task / blocks) % blocks * size;
+  };
+  const std::int64_t j = take_start(problem.n, plan.cols);
+  const std::int64_t i = take_start(problem.m, plan.rows);
+  const auto offsets = problem.batches.offsets(task);
 
   rows = std::min(plan.rows, problem.m - i);
   cols = std::min(plan.cols, problem.n - j);
@@ -72,20 +82,24 @@ Block::Block(const MatmulProblem& problem, const Plan& plan, std::int64_t task) 
 template <class T>
 Epilogue<T>::Epilogue(const MatmulProblem& problem, const Plan& plan, Scratch& scratch)
     : problem_(problem),
-      spare_(scratch.tile<Real>(std::min(kStripRows, plan.rows), plan.cols)),
+      is_bare_(std::is_integral_v<T> ? problem.out.dtype == DType::i32
+                                     : problem.alpha == 1 && problem.beta == 0 && !problem.bias &&
+                                           !problem.scale_a && !problem.scale_b &&
+                                           problem.activation == Activation::none),
+      spare_(scratch.tile<Real>(is_bare_ ? 0 : std::min(kStripRows, plan.rows), plan.cols)),
       converted_(scratch.tile<Real>(std::is_integral_v<T> ? spare_.rows : 0, plan.cols)) {}
 
 template <class T>
-void Epilogue<T>::operator()(const Block& block, Tile<T> sums) const {
-  if (block.out.dtype == DType::i32) return simd<T>().store(block.out, sums);
+void Epilogue<T>::operator()(const Block& block, std::int64_t first_row, Tile<T> sums) const {
+  if (is_bare_) return store_unless_there(corner(block.out, first_row, 0), sums);
   for (std::int64_t row = 0; row < sums.rows; row += kStripRows) {
     const Tile<T> strip = sums.row_range(row, std::min(kStripRows, sums.rows - row));
     if constexpr (std::is_integral_v<T>) {
       const Tile<Real> converted = converted_.first(strip.rows, strip.cols);
       simd<Real>().load(converted, strip.strided());
-      finish_strip(block, row, converted);
+      finish_strip(block, first_row + row, converted);
     } else {
-      finish_strip(block, row, strip);
+      finish_strip(block, first_row + row, strip);
     }
   }
 }
@@ -109,7 +123,7 @@ void Epilogue<T>::finish_strip(const Block& block, std::int64_t row, Tile<Real> 
   }
   combine(Combine::add, block.bias);
   primitives.activate(problem_.activation, strip);
-  primitives.store(out, strip);
+  store_unless_there(out, strip);
 }
 
 template class Epilogue<float>;

@@ -1,6 +1,6 @@
-// What the matmul kernels share. A task owns one block of `out`, `plan.rows` by `plan.cols`: it
-// sums all of k into a tile, then applies the other terms and rounds once. So the blocks' shape,
-// which follows the thread count, never changes a result.
+// What the matmul kernels share. They cut `out` into blocks of `plan.rows` by `plan.cols`, sum all
+// of k for each, then apply the other terms and round once. The blocks' shape follows the thread
+// count, but the order of a sum does not, so neither does the result.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "core/matmul_problem.hpp"
 #include "cpu/operands.hpp"
+#include "cpu/packing.hpp"
 #include "cpu/plan.hpp"
 
 namespace kops::cpu {
@@ -16,12 +17,21 @@ namespace kops::cpu {
 /// The same product as transposed(out) = transposed(b) @ transposed(a).
 MatmulProblem transposed(const MatmulProblem& problem);
 
+/// Whether a matrix is so small that the order in which it is read hardly matters.
+inline bool is_cached(const Strided<2>& matrix, std::int64_t rows, std::int64_t cols) {
+  constexpr double kCachedBytes = 1 << 17;
+  return static_cast<double>(rows) * cols * size_of(matrix.dtype) <= kCachedBytes;
+}
+
 std::int64_t block_count(const MatmulProblem& problem, const Plan& plan);
 
+/// Blocks are multiples of `rows` by `cols`, or of `fine_cols` where that shares them out better.
+struct BlockUnits {
+  std::int64_t rows, cols, fine_cols;
+};
+
 /// Shrinks the plan's blocks until they are even in size and the workers can share them evenly.
-/// They stay multiples of the register tile.
-Plan fit_blocks(const MatmulProblem& problem, Plan plan, std::int64_t register_rows,
-                std::int64_t register_cols);
+Plan fit_blocks(const MatmulProblem& problem, Plan plan, BlockUnits units);
 
 /// One block of one batch, with each operand moved to the block's corner.
 struct Block {
@@ -37,7 +47,8 @@ class Epilogue {
  public:
   Epilogue(const MatmulProblem& problem, const Plan& plan, Scratch& scratch);
 
-  void operator()(const Block& block, Tile<T> sums) const;
+  /// `sums` holds the rows of the block from `first_row` on, and may be that part of `out` itself.
+  void operator()(const Block& block, std::int64_t first_row, Tile<T> sums) const;
 
  private:
   /// int32 sums are scaled in float.
@@ -46,38 +57,9 @@ class Epilogue {
   void finish_strip(const Block& block, std::int64_t row, Tile<Real> strip) const;
 
   const MatmulProblem& problem_;
+  /// Whether the sums need nothing but rounding.
+  bool is_bare_;
   Tile<Real> spare_, converted_;
-};
-
-/// The Worker of a matmul kernel. Its `Summer` is constructed from (plan, scratch), and when called
-/// with (sums, block, k), where k > 0, sets the sums to block.a @ block.b.
-template <class T, template <class> class Summer>
-class BlockWorker {
- public:
-  BlockWorker(const MatmulProblem& problem, const Plan& plan, Scratch& scratch)
-      : problem_(problem),
-        plan_(plan),
-        sums_(scratch.tile<T>(plan.rows, plan.cols)),
-        summer_(plan, scratch),
-        epilogue_(problem, plan, scratch) {}
-
-  void operator()(std::int64_t task) const {
-    const Block block(problem_, plan_, task);
-    const Tile<T> sums = sums_.first(block.rows, block.cols);
-    if (problem_.k == 0) {
-      clear(sums);
-    } else {
-      summer_(sums, block, problem_.k);
-    }
-    epilogue_(block, sums);
-  }
-
- private:
-  const MatmulProblem& problem_;
-  const Plan& plan_;
-  Tile<T> sums_;
-  Summer<T> summer_;
-  Epilogue<T> epilogue_;
 };
 
 /// Calls function(T{}), where T is the type that the problem's sums run in.
@@ -87,26 +69,12 @@ auto with_sum_type(const MatmulProblem& problem, const Function& function) {
                                       : with_float_type(problem.a.dtype, function);
 }
 
-/// `limits` holds the largest block that the kernel wants.
-template <template <class> class Summer>
-Config block_config(const std::string& name, const MatmulProblem& problem, const Plan& limits) {
-  return with_sum_type(problem, [&]<class T>(T) {
-    const Plan plan = fit_blocks(problem, limits, simd<T>().register_rows, simd<T>().register_cols);
-    return make_config<BlockWorker<T, Summer>>(name, problem, plan);
-  });
-}
-
-template <template <class> class Summer>
-void run_blocks(const MatmulProblem& problem, const Config& config, std::byte* workspace) {
-  const Plan plan = Plan::from(config);
-  with_sum_type(problem, [&]<class T>(T) {
-    run_tasks<BlockWorker<T, Summer>>(problem, plan, workspace, block_count(problem, plan));
-  });
-}
-
+/// Counts the fixed cost of each matrix too, which is most of a tiny one's.
 inline double multiply_adds(const MatmulProblem& problem) {
-  return static_cast<double>(problem.batches.count) * problem.m * problem.n *
-         std::max<std::int64_t>(problem.k, 1);
+  constexpr double kFixedCost = 2048;
+  const double each =
+      static_cast<double>(problem.m) * problem.n * std::max<std::int64_t>(problem.k, 1);
+  return problem.batches.count * (each + kFixedCost);
 }
 
 }  // namespace kops::cpu

@@ -44,6 +44,15 @@ HWY_INLINE void scatter(std::byte* to, std::int64_t step, std::int64_t count,
   }
 }
 
+/// A vector of elements that lie `step` bytes apart, with zeros after the first `count`.
+template <DType Type, class T>
+HWY_INLINE Vector<T> decode_some(const std::byte* from, std::int64_t step, std::int64_t count) {
+  constexpr std::int64_t kSize = size_of(Type);
+  if (step == kSize && count >= kLanes<T>) return decode<Type>(Tag<T>(), from);
+  const auto gathered = gather<kSize, kLanes<T>>(from, step, std::min(kLanes<T>, count));
+  return decode<Type>(Tag<T>(), gathered.data());
+}
+
 template <DType Type, class T>
 void load_rows_as(Tile<T> to, const Strided<2>& from) {
   constexpr std::int64_t kSize = size_of(Type);
@@ -56,9 +65,7 @@ void load_rows_as(Tile<T> to, const Strided<2>& from) {
       write(row + j, decode<Type>(Tag<T>(), source + j * kSize));
     }
     for (std::int64_t j = whole; j < to.cols; j += kLanes<T>) {
-      const auto gathered =
-          gather<kSize, kLanes<T>>(source + j * step, step, std::min(kLanes<T>, to.cols - j));
-      write(row + j, decode<Type>(Tag<T>(), gathered.data()));
+      write(row + j, decode_some<Type, T>(source + j * step, step, to.cols - j));
     }
   }
 }

@@ -29,12 +29,14 @@ std::int64_t tasks_of_panel(const DsdProblem& problem, const Plan& plan) {
 template <class T>
 class Panel {
  public:
-  Panel(const BlockLines& lines, std::int64_t cols, Scratch& scratch)
-      : size_(lines.block_size),
+  Panel(Packing<T> packing, const BlockLines& lines, std::int64_t cols, Scratch& scratch)
+      : packing_(packing),
+        size_(lines.block_size),
+        words_(packing.words(size_)),
         // Odd, so that the columns of a strided layout spread over all the slots.
         slots_(std::min<std::int64_t>(lines.width, (kMostRows / size_) | 1)),
         held_(scratch.array<std::int32_t>(slots_)),
-        rows_(scratch.tile<T>(slots_ * size_, cols)) {}
+        rows_(scratch.tile<T>(slots_ * words_, cols)) {}
 
   void start(const Strided<2>& dense, std::int64_t cols) {
     dense_ = dense;
@@ -45,9 +47,9 @@ class Panel {
   /// The rows that go with a block column. They last until the next call.
   Operand<T> rows_for(std::int32_t column) {
     const std::int64_t slot = column % slots_;
-    const Tile<T> part = rows_.row_range(slot * size_, size_);
+    const Tile<T> part = rows_.row_range(slot * words_, words_);
     if (std::exchange(held_[slot], column) != column) {
-      simd<T>().load(part, corner(dense_, column * size_, 0));
+      packing_.right(part, corner(dense_, column * size_, 0), size_);
     }
     return part.operand();
   }
@@ -56,7 +58,8 @@ class Panel {
   /// Bounds the workspace, at a size that has outgrown the L2 cache anyway.
   static constexpr std::int64_t kMostRows = 8192;
 
-  std::int64_t size_, slots_;
+  Packing<T> packing_;
+  std::int64_t size_, words_, slots_;
   /// The block column in each slot, or -1.
   std::int32_t* held_;
   Tile<T> rows_;
@@ -71,8 +74,9 @@ class Worker {
         plan_(plan),
         lines_(problem.walk().lines),
         size_(lines_.block_size),
-        blocks_(size_, size_, scratch),
-        panel_(lines_, plan.cols, scratch),
+        packing_(plan.variant),
+        blocks_(packing_, size_, size_, scratch),
+        panel_(packing_, lines_, plan.cols, scratch),
         sums_(scratch.tile<T>(size_, plan.cols)) {}
 
   void operator()(std::int64_t task) {
@@ -99,7 +103,7 @@ class Worker {
     for (int block = line.begin; block < line.end; ++block) {
       const Strided<2> left = matrix_at(problem_.sparse, entry_, lines_.block_index(head_, block));
       const Operand<T> right = panel_.rows_for(lines_.across[block]);
-      simd<T>().multiply(sums, blocks_(left, size_), right, size_, block > line.begin);
+      packing_.multiply(sums, blocks_(left, size_), right, size_, block > line.begin);
     }
   }
 
@@ -107,6 +111,7 @@ class Worker {
   const Plan& plan_;
   const BlockLines& lines_;
   std::int64_t size_;
+  Packing<T> packing_;
   LeftOperands<T> blocks_;
   Panel<T> panel_;
   Tile<T> sums_;
@@ -117,17 +122,18 @@ class Worker {
 std::vector<Config> configs(const DsdProblem& problem, const Device& device) {
   const std::int64_t workers =
       product_workers(*problem.layout, problem.batch * problem.heads, problem.n, device);
-  const auto config = [&](std::int64_t cols) {
+  const auto config = [&](std::int64_t cols, std::int64_t group) {
     const std::int64_t cuts =
         workers == 1 ? 1 : ceil_div(workers * kTasksPerWorker, panel_count(problem, cols));
     const Plan plan{.workers = workers,
                     .rows = ceil_div<std::int64_t>(problem.walk().lines.count, cuts),
-                    .cols = std::min(cols, problem.n)};
+                    .cols = std::min(cols, problem.n),
+                    .variant = group};
     return with_float_type(problem.out.dtype, [&]<class T>(T) {
-      return make_config<Worker<T>>(concat("n", cols), problem, plan);
+      return make_config<Worker<T>>(concat(config_prefix(group), "n", cols), problem, plan);
     });
   };
-  return {config(128), config(64)};
+  return product_configs(problem.dense.dtype, 128, 64, config);
 }
 
 void launch(const DsdProblem& problem, const Config& config, std::byte* workspace, const Device&) {

@@ -40,7 +40,8 @@ class Worker {
       : problem_(work.problem),
         lines_(work.lines),
         size_(lines_.block_size),
-        a_(size_, plan.depth, scratch),
+        packing_(plan.variant),
+        a_(packing_, size_, plan.depth, scratch),
         panel_(scratch.tile<T>(plan.depth, size_)),
         sums_(scratch.tile<T>(plan.rows, size_)) {}
 
@@ -67,16 +68,14 @@ class Worker {
   }
 
   void add_slice(BlockLines::Entries chunk, std::int64_t begin) {
-    const Products<T>& products = simd<T>();
     const std::int64_t depth = std::min(panel_.rows, problem_.k - begin);
     if (std::exchange(packed_from_, begin) != begin) {
-      products.load(panel_.row_range(0, depth),
-                    matrix_at(problem_.b, entry_, head_, begin, line_ * size_));
+      packing_.right(panel_, matrix_at(problem_.b, entry_, head_, begin, line_ * size_), depth);
     }
     for (int block = chunk.begin; block < chunk.end; ++block) {
       const Strided<2> a =
           matrix_at(problem_.a, entry_, head_, lines_.across[block] * size_, begin);
-      products.multiply(sums_of(block - chunk.begin), a_(a, depth), panel_.operand(), depth,
+      packing_.multiply(sums_of(block - chunk.begin), a_(a, depth), panel_.operand(), depth,
                         begin > 0);
     }
   }
@@ -84,6 +83,7 @@ class Worker {
   const SddProblem& problem_;
   const BlockLines& lines_;
   std::int64_t size_;
+  Packing<T> packing_;
   LeftOperands<T> a_;
   Tile<T> panel_, sums_;
 
@@ -97,15 +97,16 @@ std::vector<Config> configs(const SddProblem& problem, const Device& device) {
   const Work work(problem);
   const std::int64_t workers =
       product_workers(*problem.layout, problem.batch * problem.heads, problem.k + 1, device);
-  const auto config = [&](std::int64_t depth) {
+  const auto config = [&](std::int64_t depth, std::int64_t group) {
     // With several slices, more rows share the cost of packing each.
     const std::int64_t rows = problem.k > depth ? 1024 : work.lines.block_size;
-    const Plan plan{.workers = workers, .rows = rows, .depth = std::min(depth, problem.k)};
+    const Plan plan{
+        .workers = workers, .rows = rows, .depth = std::min(depth, problem.k), .variant = group};
     return with_float_type(problem.out.dtype, [&]<class T>(T) {
-      return make_config<Worker<T>>(concat("k", depth), work, plan);
+      return make_config<Worker<T>>(concat(config_prefix(group), "k", depth), work, plan);
     });
   };
-  return {config(256), config(128)};
+  return product_configs(problem.a.dtype, 256, 128, config);
 }
 
 void launch(const SddProblem& problem, const Config& config, std::byte* workspace, const Device&) {

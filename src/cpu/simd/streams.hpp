@@ -1,0 +1,39 @@
+// The microkernels of products.hpp for a `b` that is read where it lies, in the caller's type.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "cpu/simd/products.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace kops::cpu::KOPS_ISA {
+
+/// Calls function(step) with the step that widens `dtype` to T.
+template <class T, class Function>
+HWY_INLINE void with_widening_step(DType dtype, const Function& function) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (dtype == DType::f16) return function(PlainStep<T, DType::f16>());
+    if (dtype == DType::bf16) return function(PlainStep<T, DType::bf16>());
+  }
+  function(PlainStep<T, std::is_integral_v<T> ? DType::i8 : kDTypeOf<T>>());
+}
+
+template <class T>
+void add_rows(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth) {
+  const Product<T> product = product_of(c, a, b, depth);
+  with_widening_step<T>(b.dtype, [&]<class Step>(Step) HWY_ATTR {
+    for (std::int64_t j = 0; j < c.cols; j += kRegisterVectors * kLanes<T>) {
+      multiply_panel<kRegisterRows, kRegisterVectors, Step>(product, 0, j);
+    }
+  });
+}
+
+template <class T>
+void add_columns(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth) {
+  const Product<T> product = product_of(c, a, b, depth);
+  with_widening_step<T>(b.dtype, [&]<class Step>(Step) HWY_ATTR { add_dot_tiles<Step>(product); });
+}
+
+}  // namespace kops::cpu::KOPS_ISA
+HWY_AFTER_NAMESPACE();
