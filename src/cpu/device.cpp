@@ -21,7 +21,7 @@ constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
 constexpr std::array kAddKernels{&kTiledAdd};
 constexpr std::array kSoftmaxKernels{&kPipelinedSoftmax, &kOnlineSoftmax};
 constexpr std::array kSoftmaxBackwardKernels{&kTiledSoftmaxBackward};
-constexpr std::array kAttentionKernels{&kFlashAttention};
+constexpr std::array kAttentionKernels{&kDecodeAttention, &kFlashAttention};
 constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
 constexpr std::array kMergeKernels{&kMergeRows};
 constexpr std::array kAppendKernels{&kAppendRows};

@@ -8,8 +8,10 @@ namespace kops::cpu {
 extern const Kernel<MatmulProblem> kFewRowsMatmul;
 extern const Kernel<MatmulProblem> kBlockedMatmul;
 extern const Kernel<AddProblem> kTiledAdd;
+extern const Kernel<SoftmaxProblem> kPipelinedSoftmax;
 extern const Kernel<SoftmaxProblem> kOnlineSoftmax;
 extern const Kernel<SoftmaxBackwardProblem> kTiledSoftmaxBackward;
+extern const Kernel<AttentionProblem> kDecodeAttention;
 extern const Kernel<AttentionProblem> kFlashAttention;
 extern const Kernel<AttentionBackwardProblem> kFlashAttentionBackward;
 extern const Kernel<MergeProblem> kMergeRows;

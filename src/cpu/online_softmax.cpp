@@ -1,7 +1,6 @@
 #include "cpu/online_softmax.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "cpu/host.hpp"
@@ -19,33 +18,22 @@ OnlineSoftmax<T>::OnlineSoftmax(Per per, std::int64_t capacity, Scratch& scratch
 
 template <class T>
 void OnlineSoftmax<T>::reset(std::int64_t count) {
-  count_ = count;
   const std::int64_t padded = round_up(count, simd<T>().lanes);
   std::fill_n(maxima_, padded, -std::numeric_limits<T>::infinity());
   std::fill_n(shifts_, padded, T{0});
-  std::fill_n(corrections_, padded, T{1});
   std::fill_n(sums_, count, 0.0);
 }
 
 template <class T>
-bool OnlineSoftmax<T>::absorb(Tile<T> logits) {
-  simd<T>().raise_maxima(per_, logits, maxima_);
-  bool stale = false;
-  for (std::int64_t i = 0; i < count_; ++i) {
-    // Shifting -inf by -inf would give NaN.
-    const T shift = maxima_[i] == -std::numeric_limits<T>::infinity() ? 0 : maxima_[i];
-    corrections_[i] = 1;
-    if (sums_[i] != 0 && shift != shifts_[i]) {
-      const double correction = std::exp(static_cast<double>(shifts_[i]) - shift);
-      corrections_[i] = static_cast<T>(correction);
-      sums_[i] *= correction;
-      stale = true;
-    }
-    shifts_[i] = shift;
-  }
-  weigh(logits);
-  for (std::int64_t i = 0; i < count_; ++i) {
-    sums_[i] += tile_sums_[i];
+bool OnlineSoftmax<T>::absorb(Tile<T> logits, std::int64_t first) {
+  const Primitives<T>& primitives = simd<T>();
+  const std::int64_t count = per_ == Per::row ? logits.rows : logits.cols;
+  primitives.raise_maxima(per_, logits, maxima_ + first);
+  const bool stale =
+      primitives.follow_maxima(count, maxima_ + first, shifts_ + first, corrections_ + first);
+  primitives.exponentiate(per_, logits, shifts_ + first, tile_sums_ + first);
+  for (std::int64_t i = first; i < first + count; ++i) {
+    sums_[i] = sums_[i] * corrections_[i] + tile_sums_[i];
   }
   return stale;
 }

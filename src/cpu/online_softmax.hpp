@@ -19,7 +19,8 @@ class OnlineSoftmax {
 
   /// Turns logits into weights exp(logit - shift), and adds those to the sums. Returns whether any
   /// earlier weight has gone stale, and so must be multiplied by its entry of corrections().
-  bool absorb(Tile<T> logits);
+  /// The tile may leave out the softmaxes before `first`, a whole number of vectors, and the last.
+  bool absorb(Tile<T> logits, std::int64_t first = 0);
 
   /// Turns logits that were absorbed before into weights under the final shifts.
   void weigh(Tile<T> logits) const;
@@ -27,7 +28,7 @@ class OnlineSoftmax {
   /// The largest logit so far, or zero in place of -inf.
   [[nodiscard]] T shift(std::int64_t index) const { return shifts_[index]; }
   [[nodiscard]] double sum(std::int64_t index) const { return sums_[index]; }
-  [[nodiscard]] Operand<T> corrections() const { return spread(corrections_); }
+  [[nodiscard]] const T* corrections() const { return corrections_; }
 
   /// An operand that gives each softmax's row or column its own value.
   [[nodiscard]] Operand<T> spread(const T* values) const {
@@ -36,7 +37,6 @@ class OnlineSoftmax {
 
  private:
   Per per_;
-  std::int64_t count_ = 0;
   T *maxima_, *shifts_, *corrections_, *tile_sums_;
   /// In double, since a softmax may span a million tiles.
   double* sums_;

@@ -92,6 +92,33 @@ TEST_P(Backward, UnusualHeadSizes) {
   }
 }
 
+// Dot instructions take two neighbours at once, along the channels, the keys or the queries.
+TEST_P(Backward, Bf16WithOddExtentsAndStrides) {
+  const auto check_both = [](const AttentionSpec& spec) {
+    DeviceTest::check(spec);
+    check({spec});
+  };
+  AttentionSpec spec{.type = Type::bf16,
+                     .queries = batched(1, 83),
+                     .keys = batched(1, 135),
+                     .heads = 1,
+                     .head_size = 35,
+                     .value_size = 17,
+                     .causal = true};
+  check_both(spec);
+
+  spec.queries = batched(2, 11);
+  spec.keys = batched(2, 19);
+  spec.heads = 3;
+  spec.kv_heads = 1;
+  spec.head_size = 6;
+  spec.value_size = 34;
+  for (const Layout& layout : kInputLayouts) {
+    spec.k_layout = spec.v_layout = layout;
+    check_both(spec);
+  }
+}
+
 TEST_P(Backward, UnequalLengthsAlignBottomRight) {
   const std::vector<std::pair<int, int>> lengths{{3, 128}, {5, 2},     {1, 700},
                                                  {300, 1}, {129, 400}, {500, 130}};

@@ -73,6 +73,33 @@ TEST_P(Decode, EveryHeadSize) {
   }
 }
 
+// On the CPU a task takes several key heads, and 11 do not divide evenly.
+TEST_P(Decode, ManyKeyHeadsInEveryType) {
+  for (const Type type : kFloatTypes) {
+    const bool wide = type == Type::f32 || type == Type::f64;
+    check({.type = type,
+           .queries = padded(2, {0, 1, 2}, {2, 1, 0}),
+           .keys = wide ? right_padded(300, {300, 17, 40}) : paged(5, {300, 17, 40}),
+           .heads = 22,
+           .kv_heads = 11,
+           .head_size = wide ? 16 : 24,
+           .causal = true,
+           .sinks = Operand{{22}}});
+  }
+}
+
+TEST_P(Decode, WindowsOfSeveralQueriesEndInDifferentTiles) {
+  for (const int left : {0, 125, 1021}) {
+    check({.type = Type::f32,
+           .queries = batched(1, 8),
+           .keys = batched(1, 1100),
+           .head_size = 20,
+           .softcap = 4,
+           .causal = true,
+           .window_left = left});
+  }
+}
+
 TEST_P(Decode, RaggedQueries) {
   for (const Sequences& queries : {packed({1, 0, 8, 3}), scattered({4, 1, 1, 2}),
                                    padded(4, {0, 1, 4, 2}, {4, 2, 0, 1}), packed({1, 1, 1, 90})}) {

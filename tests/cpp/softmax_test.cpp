@@ -168,6 +168,16 @@ TEST_P(Softmax, RowsThatStartAnywhereInAVector) {
   }
 }
 
+// Streaming stores start at a cache line, and odd rows put that at every place.
+TEST_P(Softmax, ResultsStartAtEveryPlaceInALine) {
+  for (const Type type : kFloatTypes) {
+    for (const int length : {257, 319}) {
+      check({.type = type, .shape = {33, length}, .log = length == 319});
+    }
+    check({.type = type, .shape = {3, 300}, .out_layout = {.misalignment = 1}});
+  }
+}
+
 TEST_P(Softmax, InPlaceAtEveryLength) {
   for (const int length : kSoftmaxLengths) {
     check({.type = Type::bf16, .shape = {4, length}, .in_place = true});

@@ -72,6 +72,26 @@ TEST_P(SparseAttention, EveryBlockSize) {
   }
 }
 
+// On the CPU, a block of queries is halved until its parts see the same keys.
+TEST_P(SparseAttention, RowsShareBlocksAtEveryScale) {
+  const auto nested = [](std::int64_t, std::int64_t row, std::int64_t column) {
+    const std::int64_t level = column % 6;
+    return (row >> level) % 2 == column / 6 % 2;
+  };
+  AttentionSpec spec{.queries = batched(1, 301),
+                     .heads = 1,
+                     .head_size = 8,
+                     .pattern = pattern_where(16, {19, 19}, nested)};
+  for (const Type type : {Type::f32, Type::bf16}) {
+    spec.type = type;
+    spec.window_left = spec.window_right = std::nullopt;
+    check_both(spec);
+    spec.window_left = 150;
+    spec.window_right = 141;
+    check_both(spec);
+  }
+}
+
 TEST_P(SparseAttention, EveryTypeAndHeadSize) {
   for (const Type type : kFloatTypes) {
     for (const int head_size : {8, 32, 64, 80, 128, 256}) {

@@ -36,23 +36,44 @@ void store_queries(const Strided<4>& tensor, const QueryBlock& block, Tile<T> fr
   }
 }
 
+/// Calls visit(a [key, channel] matrix of k or v, the keys that it holds) for each page that some
+/// keys touch, or once if there are no pages.
+template <class Visit>
+void for_each_key_matrix(const AttentionProblem& problem, const Strided<4>& tensor,
+                         const QueryBlock& block, RowRange keys, const Visit& visit) {
+  for (std::int64_t key = keys.start, count = 0; key < end_of(keys); key += count) {
+    const KeySlot slot = problem.key_slot(block.sequence, block.keys, key);
+    count = end_of(keys) - key;
+    if (problem.page_table) count = std::min(count, problem.page_size - slot.row);
+    visit(head_rows(tensor, slot.entry, slot.row, block.kv_head), RowRange{key, count});
+  }
+}
+
 /// Fills the first rows of a [key, channel] tile with some keys of k or v, and returns those.
 template <class T>
 Tile<T> load_keys(Tile<T> to, const AttentionProblem& problem, const Strided<4>& tensor,
                   const QueryBlock& block, const KeyTile& keys) {
   for (const KeyTile::Run& run : keys.runs()) {
-    for (std::int64_t done = 0, count = 0; done < run.keys.length; done += count) {
-      const KeySlot slot = problem.key_slot(block.sequence, block.keys, run.keys.start + done);
-      count = run.keys.length - done;
-      if (problem.page_table) count = std::min(count, problem.page_size - slot.row);
-      simd<T>().load(to.row_range(run.row + done, count),
-                     head_rows(tensor, slot.entry, slot.row, block.kv_head));
-    }
+    for_each_key_matrix(problem, tensor, block, run.keys, [&](const auto& matrix, RowRange part) {
+      simd<T>().load(to.row_range(run.row + part.start - run.keys.start, part.length), matrix);
+    });
   }
   return to.row_range(0, keys.size());
 }
 
-/// The reverse, for keys that are not paged.
+/// The same keys, only to be read: in place if they are rows of whole vectors at even steps.
+template <class T>
+Tile<T> view_keys(Tile<T> spare, const AttentionProblem& problem, const Strided<4>& tensor,
+                  const QueryBlock& block, const KeyTile& keys) {
+  const KeySlot slot = problem.key_slot(block.sequence, block.keys, keys.extent().start);
+  const bool spans_pages = problem.page_table && slot.row + keys.size() > problem.page_size;
+  if (keys.runs().size() > 1 || spans_pages) return load_keys(spare, problem, tensor, block, keys);
+  const Operand<T> rows = view_or_load(head_rows(tensor, slot.entry, slot.row, block.kv_head),
+                                       spare.row_range(0, keys.size()));
+  return {const_cast<T*>(rows.data), keys.size(), spare.cols, rows.row_stride};
+}
+
+/// The reverse of load_keys(), for keys that are not paged.
 template <class T>
 void store_keys(const Strided<4>& tensor, const QueryBlock& block, const KeyTile& keys,
                 Tile<T> from) {

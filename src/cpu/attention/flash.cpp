@@ -1,22 +1,23 @@
 // Flash attention. Takes any problem.
 //
-// A task owns `plan.cols` (head, query) pairs, and walks the keys that its window shows in tiles of
-// `plan.rows`. Everything is held transposed, with one pair to a column:
-//   scores [key, pair]      = k [key, channel] @ q [channel, pair]
-//   out    [channel, pair] += transposed(v [key, channel]) @ weights [key, pair]
+// A task owns a block of `plan.cols` (head, query) pairs, and walks the keys that they see, or a
+// piece of those, in tiles of `plan.rows`. Each tile is loaded once and meets the block a slice at
+// a time. Scores are held with one pair to a column:
+//   scores [key, pair]     = k [key, channel] @ q [channel, pair]
+//   out    [pair, channel] += transposed(weights [key, pair]) @ v [key, channel]
 // So keys and values need no transposition, and the softmax never adds across a vector's lanes.
-// The weights stay in f32 (f64 for f64).
+// The weights stay in f32 (f64 for f64), unless bf16 dot instructions take them.
 //
-// Under a layout a task's queries lie in one block row, and its tiles gather that row's blocks. So
-// no hidden block is read or computed, and nothing needs masking.
+// Under a layout, tiles gather the blocks that their queries keep. So no hidden block is read or
+// computed, and nothing needs masking.
 #include <algorithm>
-#include <cmath>
-#include <cstring>
-#include <limits>
 
+#include "cpu/attention/block_parts.hpp"
 #include "cpu/attention/block_rows.hpp"
+#include "cpu/attention/key_split.hpp"
 #include "cpu/attention/padding.hpp"
 #include "cpu/attention/scorer.hpp"
+#include "cpu/attention/weighted_sums.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"
@@ -26,117 +27,142 @@ namespace kops::cpu {
 namespace {
 
 constexpr double kMultiplyAddsPerThread = 1 << 18;
+constexpr std::int64_t kLargeBlockPairs = 256;
+constexpr std::int64_t kShortestPiece = 512;
 
-/// What turns a query's weighted sum of values into its result.
-struct Normaliser {
-  double factor, lse;
+template <class T>
+struct Work {
+  Work(const QueryBlocks& query_blocks, std::int64_t count, const Plan& plan, std::byte* pieces)
+      : blocks(query_blocks),
+        split(blocks.problem,
+              {.blocks = count,
+               .pairs = most_pairs(blocks.problem, plan),
+               .shortest_piece = kShortestPiece},
+              pieces) {}
+
+  static std::int64_t most_pairs(const AttentionProblem& problem, const Plan& plan) {
+    const std::int64_t group = problem.heads / problem.kv_heads;
+    return std::min(std::min(problem.queries.max_length, plan.cols) * group, plan.cols);
+  }
+
+  const QueryBlocks& blocks;
+  KeySplit<T> split;
 };
-
-/// The keys' weights are exp(score - shift) and add up to `sum`. A missing sink is -inf.
-Normaliser normalise(double shift, double sum, double sink) {
-  if (sum == 0) return {0, sink};
-  const double top = std::max(shift, sink);
-  const double rescale = std::exp(shift - top);
-  const double total = sum * rescale + std::exp(sink - top);
-  return {rescale / total, top + std::log(total)};
-}
 
 template <class T>
 class Worker {
  public:
-  Worker(const QueryBlocks& blocks, const Plan& plan, Scratch& scratch)
-      : blocks_(blocks),
-        problem_(blocks.problem),
+  Worker(const Work<T>& work, const Plan& plan, Scratch& scratch)
+      : work_(work),
+        plan_(plan),
+        problem_(work.blocks.problem),
         scorer_(problem_, plan, scratch),
         k_(scratch.tile<T>(plan.rows, problem_.head_size)),
         v_(scratch.tile<T>(plan.rows, problem_.value_size)),
-        out_(scratch.tile<T>(problem_.value_size, plan.cols)),
-        out_rows_(scratch.tile<T>(plan.cols, problem_.value_size)),
         softmax_(Per::column, plan.cols, scratch),
-        factors_(scratch.array<T>(plan.cols)) {}
+        own_(plan.cols, problem_.value_size, scratch) {}
 
   void operator()(std::int64_t task) {
-    block_ = blocks_[task];
-    scorer_.start(block_);
-    softmax_.reset(block_.size());
-    const Tile<T> out = out_.first(out_.rows, block_.size());
-    clear(out);
-    for_each_key_tile(problem_, block_, block_.all_keys(), k_.rows,
-                      [&](const KeyTile& keys) { accumulate(out, keys); });
-
-    const Tile<T> pairs = transpose_into(out_rows_, out);
-    for (std::int64_t h = 0; h < block_.heads; ++h) {
-      finish_head(block_.first_head + h, h * block_.rows, head_part(pairs, block_, h));
-    }
-    store_queries(problem_.out, block_, pairs);
+    const std::int64_t number = work_.split.block_of(task);
+    const QueryBlock block = work_.blocks[number];
+    work_.split.run(task, block, own_, [&](RowRange keys, const WeightedSums<T>& sums) {
+      scorer_.start(block);
+      // A worker takes its tasks in runs, so the next block is likely to be its own.
+      if (number + 1 < work_.blocks.count()) {
+        multiplier_.prefetch_queries(problem_.q, work_.blocks[number + 1], problem_.head_size);
+      }
+      multiplier_.prefetch_queries(problem_.out, block, problem_.value_size);
+      attend(block, keys, sums);
+    });
   }
 
  private:
-  void accumulate(Tile<T> out, const KeyTile& keys) {
-    const Tile<T> scores = scorer_.multiply(load_keys(k_, problem_, problem_.k, block_, keys));
+  void attend(const QueryBlock& block, RowRange wanted, const WeightedSums<T>& sums) {
+    softmax_.reset(block.size());
+    clear(sums.values.row_range(0, block.size()));
+    const BlockParts parts(problem_, block, wanted, plan_.rows);
+    parts.for_each_tile([&](const QueryBlock& part, const KeyTile& keys, const KeyTile& next) {
+      const Tile<T> k = multiplier_.summed_over_channels(problem_.k, part, keys, k_);
+      const Tile<T> v = multiplier_.summed_over_keys(problem_.v, part, keys, v_);
+      multiplier_.prefetch_keys(part, keys, next);
+      for_each_part(part, kSlicePairs,
+                    [&](const QueryBlock& slice) { accumulate(slice, keys, k, v, sums.values); });
+    });
+    sums.record(softmax_, block.size());
+  }
+
+  void accumulate(const QueryBlock& slice, const KeyTile& keys, Tile<T> k, Tile<T> v,
+                  Tile<T> values) {
+    const std::int64_t first_pair = scorer_.focus(slice);
+    const Tile<T> scores = scorer_.multiply(k);
     scorer_.finish(scores, keys);
-    if (softmax_.absorb(scores)) simd_.combine(Combine::multiply, out, softmax_.corrections());
-    if (problem_.dropout) simd_.combine(Combine::multiply, scores, scorer_.dropout_factors(keys));
-    const Tile<T> v = load_keys(v_, problem_, problem_.v, block_, keys);
-    simd_.multiply(out, v.operand().transposed(), scores.operand(), keys.size(), true);
-  }
 
-  /// Normalises one head's rows, and writes their lse.
-  void finish_head(std::int64_t head, std::int64_t first_pair, Tile<T> rows) const {
-    const double sink = problem_.sinks ? read_float(problem_.sinks.at(head), problem_.sinks.dtype)
-                                       : -std::numeric_limits<double>::infinity();
-    const std::int64_t first_row = block_.first_row();
-    for (std::int64_t i = 0; i < rows.rows; ++i) {
-      const double sum = softmax_.sum(first_pair + i);
-      const auto [factor, lse] = normalise(softmax_.shift(first_pair + i), sum, sink);
-      factors_[i] = static_cast<T>(factor);
-      // A query that sees nothing gives zeros even if a hidden value is NaN.
-      if (sum == 0) clear(rows.row_range(i, 1));
-      if (problem_.lse) {
-        const auto value = static_cast<T>(lse);
-        std::memcpy(problem_.lse.at(block_.sequence, head, first_row + i), &value, sizeof(T));
-      }
+    const Tile<T> out = values.row_range(first_pair, slice.size());
+    if (softmax_.absorb(scores, first_pair)) {
+      simd_.combine(Combine::multiply, out,
+                    Operand<T>::per_row(softmax_.corrections() + first_pair));
     }
-    simd_.combine(Combine::multiply, rows, Operand<T>::per_row(factors_));
+    if (problem_.dropout) simd_.combine(Combine::multiply, scores, scorer_.dropout_factors(keys));
+    const Tile<T> weights = multiplier_.summed_over_rows(scores, scores);
+    multiplier_.multiply(out, weights.operand().transposed(), v, true);
   }
 
-  const QueryBlocks& blocks_;
+  const Work<T>& work_;
+  const Plan& plan_;
   const AttentionProblem& problem_;
   const Primitives<T>& simd_ = simd<T>();
   Scorer<T> scorer_;
+  const Multiplier<T>& multiplier_ = scorer_.multiplier();
   Tile<T> k_, v_;
-  /// The weighted sums of values, [channel, pair] and [pair, channel].
-  Tile<T> out_, out_rows_;
   OnlineSoftmax<T> softmax_;
-  /// One value for each pair.
-  T* factors_;
-
-  QueryBlock block_;
+  WeightedSums<T> own_;
 };
 
-/// The workspace holds the workers' shares and then the index of the blocks.
+/// The workspace holds the workers' shares, the index of the blocks, and the sums of the pieces.
+template <class T>
+Config make_flash_config(const AttentionProblem& problem, const Plan& plan) {
+  const QueryBlocks blocks(problem, plan.cols, Straddle::block_rows);
+  const Work<T> work(blocks, blocks.fewest(), plan, nullptr);
+  Config config = make_config<Worker<T>>(concat("q", plan.cols, "_k", plan.rows), work, plan);
+  config.workspace_size += QueryBlocks::index_bytes(problem) + work.split.bytes();
+  return config;
+}
+
+/// Larger blocks load each key less often, but there must be enough of them for many threads. The
+/// size changes the order of the sums, so it may not follow the real number of threads.
+std::int64_t best_block_pairs(const AttentionProblem& problem) {
+  const Sequences& queries = problem.queries;
+  const std::int64_t pairs = (queries.packed ? 1 : problem.batch) * queries.rows * problem.heads;
+  std::int64_t size = kLargeBlockPairs;
+  while (size > kSlicePairs && (pairs < size * kMaxSplitTasks || queries.rows <= size / 2)) {
+    size /= 2;
+  }
+  return size;
+}
+
 std::vector<Config> configs(const AttentionProblem& problem, const Device& device) {
   const std::int64_t workers = workers_for(multiply_adds(problem), kMultiplyAddsPerThread, device);
   const auto config = [&](std::int64_t pairs, std::int64_t keys) {
-    Config result = with_float_type(problem.q.dtype, [&]<class T>(T) {
-      return make_config<Worker<T>>(concat("q", pairs, "_k", keys), QueryBlocks(problem, pairs),
-                                    {.workers = workers, .rows = keys, .cols = pairs});
+    return with_float_type(problem.q.dtype, [&]<class T>(T) {
+      return make_flash_config<T>(problem, {.workers = workers, .rows = keys, .cols = pairs});
     });
-    result.workspace_size += problem.batch * sizeof(std::int64_t);
-    return result;
   };
-  return {config(64, 128), config(64, 64), config(128, 128)};
+  const std::int64_t pairs = best_block_pairs(problem);
+  const std::int64_t other = pairs == kLargeBlockPairs ? kSlicePairs : kLargeBlockPairs;
+  return {config(pairs, 128), config(pairs, 64), config(other, 128)};
 }
 
 void launch(const AttentionProblem& problem, const Config& config, std::byte* workspace,
             const Device&) {
   const Plan plan = Plan::from(config);
   clear_padded_queries(problem, plan.workers);
-  QueryBlocks blocks(problem, plan.cols);
-  const std::int64_t tasks =
-      blocks.index(reinterpret_cast<std::int64_t*>(workspace + plan.workers * plan.share));
-  with_float_type(problem.q.dtype,
-                  [&]<class T>(T) { run_tasks<Worker<T>>(blocks, plan, workspace, tasks); });
+  std::byte* index = workspace + plan.workers * plan.share;
+  QueryBlocks blocks(problem, plan.cols, Straddle::block_rows);
+  const std::int64_t count = blocks.index(reinterpret_cast<std::int64_t*>(index));
+  with_float_type(problem.q.dtype, [&]<class T>(T) {
+    const Work<T> work(blocks, count, plan, index + QueryBlocks::index_bytes(problem));
+    run_tasks<Worker<T>>(work, plan, workspace, work.split.tasks());
+  });
 }
 
 }  // namespace

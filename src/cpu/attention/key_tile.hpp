@@ -13,7 +13,7 @@
 namespace kops::cpu {
 
 /// The keys that a tile's rows stand for: ascending runs, counted within their sequence. Without a
-/// layout there is just one.
+/// layout there are at most two.
 class KeyTile {
  public:
   /// No config may have a larger tile.
@@ -39,7 +39,7 @@ class KeyTile {
     return {start, end_of(runs().back().keys) - start};
   }
 
-  /// Only the first and the last run may hold less than a whole strip.
+  /// At most kShortRuns runs may hold less than a whole strip.
   void append(RowRange keys) {
     if (keys.length == 0) return;
     if (count_ > 0 && end_of(runs_[count_ - 1].keys) == keys.start) {
@@ -56,13 +56,16 @@ class KeyTile {
   }
 
  private:
-  std::array<Run, kMaxKeys / kStripRows + 1> runs_;
+  /// At either end of a window, and on either side of the keys that BlockParts shares.
+  static constexpr std::int64_t kShortRuns = 4;
+
+  std::array<Run, kMaxKeys / kStripRows + kShortRuns> runs_;
   std::size_t count_ = 0;
   std::int64_t size_ = 0;
 };
 
 /// Calls visit(keys) for ascending ranges, which hold those of the `wanted` keys that the window
-/// and the layout show to any of the block's queries.
+/// shows to any of the block's queries, and the layout to the first.
 template <class Visit>
 void for_each_visible(const AttentionProblem& problem, const QueryBlock& block, RowRange wanted,
                       const Visit& visit) {
@@ -80,12 +83,12 @@ void for_each_visible(const AttentionProblem& problem, const QueryBlock& block, 
   }
 }
 
-/// Calls visit(tile) for the same keys, gathered into tiles of `capacity`. The last may be short.
-template <class Visit>
-void for_each_key_tile(const AttentionProblem& problem, const QueryBlock& block, RowRange wanted,
-                       std::int64_t capacity, const Visit& visit) {
+/// Calls visit(tile) for the ascending ranges of keys that produce(add) passes to add, gathered
+/// into tiles of `capacity`. The last may be short.
+template <class Produce, class Visit>
+void gather_tiles(std::int64_t capacity, const Produce& produce, const Visit& visit) {
   KeyTile tile;
-  for_each_visible(problem, block, wanted, [&](RowRange keys) {
+  produce([&](RowRange keys) {
     while (keys.length > 0) {
       const std::int64_t taken = std::min(keys.length, capacity - tile.size());
       tile.append({keys.start, taken});
@@ -97,6 +100,14 @@ void for_each_key_tile(const AttentionProblem& problem, const QueryBlock& block,
     }
   });
   if (tile.size() > 0) visit(tile);
+}
+
+/// Calls visit(tile) for the keys of for_each_visible().
+template <class Visit>
+void for_each_key_tile(const AttentionProblem& problem, const QueryBlock& block, RowRange wanted,
+                       std::int64_t capacity, const Visit& visit) {
+  gather_tiles(
+      capacity, [&](const auto& add) { for_each_visible(problem, block, wanted, add); }, visit);
 }
 
 }  // namespace kops::cpu

@@ -31,22 +31,32 @@ ScoreGradients<T>::ScoreGradients(const AttentionBackwardProblem& problem, const
     : problem_(problem),
       simd_(simd<T>()),
       scorer_(problem.forward, plan, scratch),
-      dout_rows_(scratch.tile<T>(plan.cols, problem.forward.value_size)),
-      dout_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
-      out_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
-      gradients_(scratch.tile<T>(plan.rows, plan.cols)),
-      softcap_slopes_(scratch.tile<T>(problem.forward.softcap != 0 ? plan.rows : 0, plan.cols)),
+      rows_room_(scratch.tile<T>(plan.cols, problem.forward.value_size)),
+      dout_room_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
+      out_room_(scratch.tile<T>(problem.forward.value_size, plan.cols)),
+      gradients_(scratch.tile<T>(plan.rows, kSlicePairs)),
+      gradient_words_(scratch.tile<T>(
+          Multiplier<T>::may_use_words(problem.forward) ? plan.rows / 2 : 0, kSlicePairs)),
+      softcap_slopes_(scratch.tile<T>(problem.forward.softcap != 0 ? plan.rows : 0, kSlicePairs)),
       lses_(scratch.array<T>(plan.cols)),
       deltas_(scratch.array<T>(plan.cols)) {}
 
 template <class T>
 void ScoreGradients<T>::start(const QueryBlock& block) {
   scorer_.start(block);
-  const Tile<T> out = transpose_into(out_, load_queries(dout_rows_, problem_.forward.out, block));
-  const Tile<T> dout = transpose_into(dout_, load_queries(dout_rows_, problem_.dout, block));
-  // Summed in the order of dP, so that the two cancel exactly when one key has all the weight.
+  first_pair_ = 0;
+  const Tile<T> out =
+      transpose_into(out_room_, load_queries(rows_room_, problem_.forward.out, block));
+  const Tile<T> dout_rows = load_queries(rows_room_, problem_.dout, block);
+  const Tile<T> dout = transpose_into(dout_room_, dout_rows);
+  // Summed in the order of a plain dP, so that the two cancel when one key has all the weight.
   simd_.dot_columns(out, dout, deltas_);
   load_statistics(block);
+
+  const auto prepare = [&](Tile<T> tile) { return multiplier().summed_over_rows(tile, tile); };
+  q_rows_ = prepare(scorer_.query_rows());
+  dout_rows_ = prepare(dout_rows);
+  dout_ = prepare(dout);
 }
 
 template <class T>
@@ -70,16 +80,16 @@ auto ScoreGradients<T>::compute(Tile<T> k, Tile<T> v, const KeyTile& keys) const
                          forward.softcap);
   }
   scorer_.finish(weights, keys);
-  simd_.recover_weights(weights, lses_);
+  simd_.recover_weights(weights, lses_ + first_pair_);
 
   const Tile<T> gradients = gradients_.first(weights.rows, weights.cols);
-  simd_.multiply(gradients, v.operand(), dout_.operand(), forward.value_size, false);
+  multiplier().multiply(gradients, v.operand(), dout_.col_range(first_pair_, weights.cols), false);
   Operand<T> survivors;
   if (forward.dropout) {
     survivors = scorer_.dropout_factors(keys);
     simd_.combine(Combine::multiply, gradients, survivors);
   }
-  simd_.softmax_gradient(gradients, weights, deltas_);
+  simd_.softmax_gradient(gradients, weights, deltas_ + first_pair_);
   if (forward.dropout) simd_.combine(Combine::multiply, weights, survivors);
   return {weights, gradients};
 }
@@ -88,6 +98,23 @@ template <class T>
 void ScoreGradients<T>::pass_softcap(Tile<T> gradients) const {
   if (problem_.forward.softcap == 0) return;
   simd_.combine(Combine::multiply, gradients, softcap_slopes_.operand());
+}
+
+template <class T>
+void ScoreGradients<T>::add_to_queries(Tile<T> dq, Tile<T> gradients, Tile<T> k) const {
+  const Tile<T> prepared = multiplier().summed_over_rows(gradients, gradient_words_);
+  multiplier().multiply(dq, prepared.operand().transposed(), k, true);
+}
+
+template <class T>
+void ScoreGradients<T>::add_to_keys(Tile<T> dk, Tile<T> dv, const Tiles& rows) const {
+  const auto add_product = [&](Tile<T> sums, Tile<T> by_pair, Tile<T> block_rows) {
+    const Tile<T> prepared = multiplier().summed_over_columns(by_pair);
+    const Tile<T> slice_rows = block_rows.row_range(multiplier().words(first_pair_), prepared.cols);
+    multiplier().multiply(sums, prepared.operand(), slice_rows, true);
+  };
+  add_product(dk, rows.gradients, q_rows_);
+  add_product(dv, rows.weights, dout_rows_);
 }
 
 template <class T>

@@ -24,15 +24,22 @@ class ScoreGradients {
 
   void start(const QueryBlock& block);
 
-  /// `k` and `v` hold the rows of `keys`.
+  /// As Scorer::focus().
+  std::int64_t focus(const QueryBlock& slice) { return first_pair_ = scorer_.focus(slice); }
+
+  [[nodiscard]] const Multiplier<T>& multiplier() const { return scorer_.multiplier(); }
+
+  /// `k` and `v` hold the rows of `keys`, as Multiplier::summed_over_channels() gives them.
   [[nodiscard]] Tiles compute(Tile<T> k, Tile<T> v, const KeyTile& keys) const;
 
   /// Takes the last dS back through the softcap, to the gradient of the scaled products.
   void pass_softcap(Tile<T> gradients) const;
 
-  /// [pair, channel]
-  [[nodiscard]] Tile<T> scaled_queries() const { return scorer_.scaled_queries(); }
-  [[nodiscard]] Tile<T> dout_rows() const { return dout_rows_; }
+  /// Adds to the slice's rows of dq / scale. Multiplier::summed_over_keys() gives `k`.
+  void add_to_queries(Tile<T> dq, Tile<T> gradients, Tile<T> k) const;
+
+  /// Adds some rows of both tiles to dk / scale and to dv, and spoils those rows.
+  void add_to_keys(Tile<T> dk, Tile<T> dv, const Tiles& rows) const;
 
   /// A pair's share of the gradient of its head's sink.
   [[nodiscard]] double sink_gradient(std::int64_t pair, double sink) const;
@@ -43,12 +50,13 @@ class ScoreGradients {
   const AttentionBackwardProblem& problem_;
   const Primitives<T>& simd_;
   Scorer<T> scorer_;
-  /// [pair, channel]
-  Tile<T> dout_rows_;
-  /// [channel, pair]
-  Tile<T> dout_, out_;
+  /// Room for dout and out, [pair, channel] and [channel, pair].
+  Tile<T> rows_room_, dout_room_, out_room_;
   /// [key, pair]
-  Tile<T> gradients_, softcap_slopes_;
+  Tile<T> gradients_, gradient_words_, softcap_slopes_;
+  /// The block's operands: q and dout [pair, channel], and dout [channel, pair].
+  Tile<T> q_rows_, dout_rows_, dout_;
+  std::int64_t first_pair_ = 0;
   /// One value for each pair. An lse of -inf is held as +inf, which makes every weight zero.
   T *lses_, *deltas_;
 };

@@ -10,12 +10,13 @@ template <class T>
 Scorer<T>::Scorer(const AttentionProblem& problem, const Plan& plan, Scratch& scratch)
     : problem_(problem),
       simd_(simd<T>()),
-      q_rows_(scratch.tile<T>(plan.cols, problem.head_size)),
-      q_(scratch.tile<T>(problem.head_size, plan.cols)),
-      scores_(scratch.tile<T>(plan.rows, plan.cols)),
+      multiplier_(problem, simd_, scratch),
+      q_room_(scratch.tile<T>(plan.cols, problem.head_size)),
+      q_transposed_room_(scratch.tile<T>(problem.head_size, plan.cols)),
+      scores_(scratch.tile<T>(plan.rows, kSlicePairs)),
       terms_(scratch.tile<T>(problem.bias || problem.mask || problem.dropout ? plan.rows : 0,
-                             plan.cols)),
-      term_rows_(scratch.tile<T>(problem.bias || problem.mask ? plan.cols : 0, plan.rows)),
+                             kSlicePairs)),
+      term_rows_(scratch.tile<T>(problem.bias || problem.mask ? kSlicePairs : 0, plan.rows)),
       query_offsets_(scratch.array<T>(plan.cols)),
       slopes_(scratch.array<T>(plan.cols)),
       dropout_rows_(scratch.array<std::uint32_t>(plan.cols)) {}
@@ -23,27 +24,58 @@ Scorer<T>::Scorer(const AttentionProblem& problem, const Plan& plan, Scratch& sc
 template <class T>
 void Scorer<T>::start(const QueryBlock& block) {
   block_ = block;
-  scale_by(problem_.scale, load_queries(q_rows_, problem_.q, block));
-  transpose_into(q_, scaled_queries());
+  first_pair_ = 0;
+  multiplier_.choose_method(block);
+  q_rows_ = load_queries(q_room_, problem_.q, block);
+  if (multiplier_.method() != Method::few_pairs) {
+    q_ = transpose_into(q_transposed_room_, q_rows_);
+    if (multiplier_.method() == Method::plain) scale_by(problem_.scale, q_);
+    q_ = multiplier_.summed_over_rows(q_, q_);
+  }
+  describe_pairs();
+}
 
+template <class T>
+void Scorer<T>::describe_pairs() {
   const Strided<2>& slopes = problem_.alibi_slopes;
-  for (std::int64_t h = 0; h < block.heads; ++h) {
-    const std::int64_t head = block.first_head + h;
-    const double slope = slopes ? read_float(slopes.at(block.sequence, head), slopes.dtype) : 0;
-    const DropoutHead dropout = problem_.dropout.head(block.sequence, head);
-    for (std::int64_t i = 0; i < block.rows; ++i) {
-      const std::int64_t pair = h * block.rows + i;
+  for (std::int64_t h = 0; h < block_.heads; ++h) {
+    const std::int64_t head = block_.first_head + h;
+    const double slope = slopes ? read_float(slopes.at(block_.sequence, head), slopes.dtype) : 0;
+    const DropoutHead dropout = problem_.dropout.head(block_.sequence, head);
+    for (std::int64_t i = 0; i < block_.rows; ++i) {
+      const std::int64_t pair = h * block_.rows + i;
       query_offsets_[pair] = static_cast<T>(i);
       slopes_[pair] = static_cast<T>(slope);
-      dropout_rows_[pair] = dropout.row(block.first_query + i);
+      if (problem_.dropout) dropout_rows_[pair] = dropout.row(block_.first_query + i);
     }
   }
 }
 
 template <class T>
-Tile<T> Scorer<T>::multiply(Tile<T> k) const {
+std::int64_t Scorer<T>::focus(const QueryBlock& slice) {
+  first_pair_ += slice.first_query - block_.first_query;
+  block_ = slice;
+  return first_pair_;
+}
+
+template <class T>
+Tile<T> Scorer<T>::products_with(Tile<T> k) const {
+  if (multiplier_.method() == Method::few_pairs) {
+    const Tile<T> products{scores_.data, k.rows, block_.size(), round_up(kFewPairs, simd_.lanes)};
+    std::fill_n(products.data, k.rows * products.stride, T{0});
+    multiplier_.add_dots(products, k, q_rows_);
+    return products;
+  }
   const Tile<T> products = scores_.first(k.rows, block_.size());
-  simd_.multiply(products, k.operand(), q_.operand(), problem_.head_size, false);
+  multiplier_.multiply(products, k.operand(), q_.col_range(first_pair_, block_.size()), false);
+  return products;
+}
+
+template <class T>
+Tile<T> Scorer<T>::multiply(Tile<T> k) const {
+  const Tile<T> products = products_with(k);
+  // Only that method has scaled the queries instead: in bf16 it would round them.
+  if (multiplier_.method() != Method::plain) scale_by(problem_.scale, products);
   if (problem_.softcap != 0) simd_.softcap(products, problem_.softcap);
   return products;
 }
@@ -65,7 +97,7 @@ Operand<T> Scorer<T>::dropout_factors(const KeyTile& keys) const {
   for (const KeyTile::Run& run : keys.runs()) {
     simd_.draw_dropout(run.of(terms_.first(keys.size(), block_.size())),
                        {.head = head,
-                        .queries = dropout_rows_,
+                        .queries = dropout_rows_ + first_pair_,
                         .first_key = run.keys.start,
                         .survivor_scale = static_cast<T>(dropout.survivor_scale)});
   }

@@ -9,9 +9,17 @@ namespace kops::cpu {
 
 QueryBlocks::Split QueryBlocks::split(std::int64_t length) const {
   const std::int64_t group = problem.heads / problem.kv_heads;
-  const std::int64_t rows = std::clamp<std::int64_t>(length, 1, rows_alike(problem, capacity_));
-  const std::int64_t heads = std::min(heads_alike(problem), capacity_ / rows);
+  const bool straddles = straddle_ == Straddle::block_rows && heads_alike(problem) == 1;
+  const std::int64_t most_rows = straddles ? capacity_ : rows_alike(problem, capacity_);
+  const std::int64_t rows = std::clamp<std::int64_t>(length, 1, most_rows);
+  const std::int64_t heads = std::clamp<std::int64_t>(kSlicePairs / rows, 1, heads_alike(problem));
   return {rows, heads, ceil_div(length, rows), ceil_div(group, heads)};
+}
+
+std::int64_t QueryBlocks::fewest() const {
+  if (!problem.queries.uniform()) return problem.kv_heads;
+  const Split parts = split(problem.queries[0].length);
+  return problem.batch * problem.kv_heads * parts.head_blocks * parts.row_blocks;
 }
 
 std::int64_t QueryBlocks::index(std::int64_t* ends) {
@@ -43,6 +51,12 @@ QueryBlock QueryBlocks::operator[](std::int64_t number) const {
   block.first_head = block.kv_head * group + within_group;
   block.heads = std::min(parts.heads, group - within_group);
   return block;
+}
+
+RowRange QueryBlocks::using_keys(std::int64_t sequence, std::int64_t kv_head) const {
+  const Split parts = split(problem.queries[sequence].length);
+  const std::int64_t count = parts.head_blocks * parts.row_blocks;
+  return {ends_[sequence] - (kv_head + 1) * count, count};
 }
 
 double multiply_adds(const AttentionProblem& problem) {

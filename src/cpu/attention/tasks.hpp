@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/attention_problem.hpp"
+#include "cpu/tile.hpp"
 
 namespace kops::cpu {
 
@@ -37,7 +38,7 @@ inline std::int64_t heads_alike(const AttentionProblem& problem) {
 }
 
 /// Consecutive queries of one sequence, for consecutive heads that share a key head. A layout shows
-/// the same keys to all of them.
+/// the same keys to all of them, unless they straddle its block rows.
 struct QueryBlock {
   std::int64_t sequence = 0;
   /// The whole sequence's rows.
@@ -64,19 +65,53 @@ struct QueryBlock {
   }
 };
 
+/// Calls visit(part) for consecutive parts of a block, each with at most `rows` of its queries.
+template <class Visit>
+void for_each_part(const QueryBlock& block, std::int64_t rows, const Visit& visit) {
+  QueryBlock part = block;
+  for_each_piece({block.first_query, block.rows}, rows, [&](RowRange queries) {
+    part.first_query = queries.start;
+    part.rows = queries.length;
+    visit(part);
+  });
+}
+
+/// Scores are computed for a *slice* of at most this many pairs at a time, so that they stay in the
+/// L1 cache. Only a block of one head may be larger.
+constexpr std::int64_t kSlicePairs = 64;
+
+/// Up to this many pairs for each key head would leave most of a vector empty.
+constexpr std::int64_t kFewPairs = kWidestVector / 2;
+
+/// Whether the queries of a block that has just one head may lie in several block rows of a layout.
+enum class Straddle : std::uint8_t { nothing, block_rows };
+
 /// Numbers the blocks of at most `capacity` (head, query) pairs. A short sequence, or a layout of
 /// small blocks, fills them with heads, so that each key is read once for a whole group.
 class QueryBlocks {
  public:
   /// Reads no tensor until index() is called.
-  QueryBlocks(const AttentionProblem& attention, std::int64_t capacity)
-      : problem(attention), capacity_(capacity) {}
+  QueryBlocks(const AttentionProblem& attention, std::int64_t capacity,
+              Straddle straddle = Straddle::nothing)
+      : problem(attention), capacity_(capacity), straddle_(straddle) {}
 
-  /// Reads the sequences' lengths and returns the number of blocks. `ends` has room for one value
-  /// a sequence, and must outlive this.
+  /// What the shapes alone tell of the number of blocks, if there is any.
+  [[nodiscard]] std::int64_t fewest() const;
+
+  static std::int64_t index_bytes(const AttentionProblem& problem) {
+    return round_up(problem.batch * std::int64_t{sizeof(std::int64_t)}, kLineBytes);
+  }
+
+  /// Reads the sequences' lengths and returns the number of blocks. `ends` has room for
+  /// index_bytes(), and must outlive this.
   std::int64_t index(std::int64_t* ends);
 
+  [[nodiscard]] std::int64_t count() const { return ends_[problem.batch - 1]; }
+
   QueryBlock operator[](std::int64_t number) const;
+
+  /// The numbers of the blocks that use one key head of a sequence.
+  [[nodiscard]] RowRange using_keys(std::int64_t sequence, std::int64_t kv_head) const;
 
   const AttentionProblem& problem;
 
@@ -88,6 +123,7 @@ class QueryBlocks {
   [[nodiscard]] Split split(std::int64_t length) const;
 
   std::int64_t capacity_;
+  Straddle straddle_;
   /// The number of blocks up to the end of each sequence.
   std::int64_t* ends_ = nullptr;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
@@ -42,13 +43,28 @@ struct SplitExp {
   V power, excess;
 };
 
-/// For kLowest <= x <= 0, by x = n ln 2 + r.
+/// x = n ln 2 + r, as 2^n and a rough r that leaves out the rest of ln 2.
+template <class V>
+struct ReducedExponent {
+  V n, power, r;
+};
+
+/// For kLowest <= x <= 0.
 template <class V, class T = hn::TFromV<V>>
-HWY_INLINE SplitExp<V> split_exp(V x) {
+HWY_INLINE ReducedExponent<V> reduce_exponent(V x, T most_of_ln2) {
   using Constants = ExpConstants<T>;
   const V biased = hn::MulAdd(x, splat(std::numbers::log2e_v<T>), splat(Constants::kRounder));
   const V n = hn::Sub(biased, splat(Constants::kRounder));
-  const V rough = hn::NegMulAdd(n, splat(Constants::kLn2High), x);
+  const auto exponent = hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), biased);
+  return {n, hn::BitCast(Tag<T>(), hn::ShiftLeft<Constants::kMantissaBits>(exponent)),
+          hn::NegMulAdd(n, splat(most_of_ln2), x)};
+}
+
+/// For kLowest <= x <= 0.
+template <class V, class T = hn::TFromV<V>>
+HWY_INLINE SplitExp<V> split_exp(V x) {
+  using Constants = ExpConstants<T>;
+  const auto [n, power, rough] = reduce_exponent(x, Constants::kLn2High);
   const V r = hn::NegMulAdd(n, splat(Constants::kLn2Low), rough);
 
   V series = splat(Constants::kInverseFactorials[Constants::kDegree]);
@@ -56,9 +72,7 @@ HWY_INLINE SplitExp<V> split_exp(V x) {
   for (int degree = Constants::kDegree - 1; degree >= 1; --degree) {
     series = hn::MulAdd(series, r, splat(Constants::kInverseFactorials[degree]));
   }
-  const auto exponent = hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), biased);
-  return {hn::BitCast(Tag<T>(), hn::ShiftLeft<Constants::kMantissaBits>(exponent)),
-          hn::Mul(series, r)};
+  return {power, hn::Mul(series, r)};
 }
 
 /// For x <= 0.
@@ -67,6 +81,40 @@ HWY_INLINE V exp(V x) {
   const auto [power, excess] = split_exp(x);
   const auto underflows = hn::Lt(x, splat(ExpConstants<T>::kLowest));
   return hn::IfThenZeroElse(underflows, hn::MulAdd(power, excess, power));
+}
+
+/// exp for the weights of a softmax, in place, where each x <= 0. In f32 it takes three quarters of
+/// the steps, and is good to 2 ulp plus a small part of what rounding x has cost already.
+template <class V, int Count, class T = hn::TFromV<V>>
+HWY_INLINE void quick_exp(V (&x)[Count]) {
+  if constexpr (std::is_same_v<T, float> && HWY_NATIVE_FMA) {
+    // Fitted for the least relative error in exp(r) over |r| <= ln(2) / 2.
+    constexpr std::array kHighestFirst{0.008290229F, 0.041898392F, 0.1666764F,
+                                       0.49999145F,  0.9999997F,   1.0F};
+    ReducedExponent<V> reduced[Count];
+    V series[Count];
+    HWY_UNROLL(4)
+    for (int n = 0; n < Count; ++n) {
+      reduced[n] = reduce_exponent(x[n], std::numbers::ln2_v<T>);
+      series[n] = splat(kHighestFirst[0]);
+    }
+    HWY_UNROLL(8)
+    for (std::size_t i = 1; i < kHighestFirst.size(); ++i) {
+      HWY_UNROLL(4)
+      for (int n = 0; n < Count; ++n) {
+        series[n] = hn::MulAdd(series[n], reduced[n].r, splat(kHighestFirst[i]));
+      }
+    }
+    HWY_UNROLL(4)
+    for (int n = 0; n < Count; ++n) {
+      const auto underflows = hn::Lt(x[n], splat(ExpConstants<T>::kLowest));
+      x[n] = hn::IfThenZeroElse(underflows, hn::Mul(series[n], reduced[n].power));
+    }
+  } else {
+    for (V& value : x) {
+      value = exp(value);
+    }
+  }
 }
 
 /// Goes through exp(-2|x|) - 1, which stays accurate near zero.

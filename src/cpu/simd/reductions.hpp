@@ -9,6 +9,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace kops::cpu::KOPS_ISA {
 
+/// Summing this many terms at a time keeps a long run of small terms from being rounded away.
+constexpr std::int64_t kSumGroup = 32;
+
 /// Raises `maximum` to the largest of `count` vectors that lie `step` elements apart.
 template <class T>
 HWY_INLINE Vector<T> maximum_of(Vector<T> maximum, const T* data, std::int64_t count,
@@ -26,22 +29,44 @@ HWY_INLINE Vector<T> maximum_of(Vector<T> maximum, const T* data, std::int64_t c
   return maximum;
 }
 
-/// Exponentiates `count` vectors that lie `step` elements apart, and returns their sum.
+/// An exp is a long chain of steps, and a processor overlaps several best if they are interleaved.
+constexpr int kExpBatch = 4;
+
+/// Exponentiates `Count` vectors that lie `step` elements apart, and returns their sum.
+template <int Count, class T>
+HWY_INLINE Vector<T> exponentiate_batch(Vector<T> shift, const T* from, T* to, std::int64_t step) {
+  Vector<T> weights[Count];
+  HWY_UNROLL(4)
+  for (int n = 0; n < Count; ++n) {
+    weights[n] = hn::Sub(read(from + n * step), shift);
+  }
+  quick_exp(weights);
+  Vector<T> sum = weights[0];
+  HWY_UNROLL(4)
+  for (int n = 0; n < Count; ++n) {
+    write(to + n * step, weights[n]);
+    if (n > 0) sum = hn::Add(sum, weights[n]);
+  }
+  return sum;
+}
+
+/// The same in place, for any count.
 template <class T>
 HWY_INLINE Vector<T> exponentiate_and_sum(Vector<T> shift, T* data, std::int64_t count,
                                           std::int64_t step) {
-  // Summing in groups keeps a long run of small terms from being rounded away.
-  constexpr std::int64_t kGroup = 32;
+  const std::int64_t whole = count - count % kExpBatch;
   Vector<T> total = splat(T{0});
-  for (std::int64_t begin = 0; begin < count; begin += kGroup) {
-    const std::int64_t end = std::min(begin + kGroup, count);
+  for (std::int64_t begin = 0; begin < whole; begin += kSumGroup * kExpBatch) {
+    const std::int64_t end = std::min(begin + kSumGroup * kExpBatch, whole);
     Vector<T> sum = splat(T{0});
-    for (std::int64_t n = begin; n < end; ++n) {
-      const Vector<T> weight = exp(hn::Sub(read(data + n * step), shift));
-      write(data + n * step, weight);
-      sum = hn::Add(sum, weight);
+    for (std::int64_t n = begin; n < end; n += kExpBatch) {
+      T* first = data + n * step;
+      sum = hn::Add(sum, exponentiate_batch<kExpBatch>(shift, first, first, step));
     }
     total = hn::Add(total, sum);
+  }
+  for (std::int64_t n = whole; n < count; ++n) {
+    total = hn::Add(total, exponentiate_batch<1>(shift, data + n * step, data + n * step, step));
   }
   return total;
 }
@@ -69,6 +94,23 @@ void raise_maxima(Per per, Tile<T> tile, T* maxima) {
     maxima[i] =
         hn::ReduceMax(Tag<T>(), maximum_of(splat(maxima[i]), tile.row(i), count, kLanes<T>));
   }
+}
+
+template <class T>
+bool follow_maxima(std::int64_t count, const T* maxima, T* shifts, T* corrections) {
+  bool changed = false;
+  for (std::int64_t j = 0; j < count; j += kLanes<T>) {
+    const Vector<T> maximum = read(maxima + j);
+    // Shifting -inf by -inf would give NaN.
+    const Vector<T> shift = hn::IfThenZeroElse(hn::Eq(maximum, minus_infinity<T>()), maximum);
+    const Vector<T> previous = read(shifts + j);
+    // A shift falls only from the zero that stood for -inf, when there is nothing to correct.
+    const auto rises = hn::Gt(shift, previous);
+    write(corrections + j, exp(hn::IfThenElseZero(rises, hn::Sub(previous, shift))));
+    write(shifts + j, shift);
+    changed |= !hn::AllFalse(Tag<T>(), rises);
+  }
+  return changed;
 }
 
 template <class T>

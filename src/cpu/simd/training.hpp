@@ -39,7 +39,9 @@ void recover_weights(Tile<T> scores, const T* lses) {
   transform(scores, [lses](Vector<T> score, std::int64_t, std::int64_t j) HWY_ATTR {
     const Vector<T> exponent = hn::Sub(score, read(lses + j));
     // Not Min, which may drop a NaN.
-    return exp(hn::IfThenZeroElse(hn::Gt(exponent, splat(T{0})), exponent));
+    Vector<T> weight[]{hn::IfThenZeroElse(hn::Gt(exponent, splat(T{0})), exponent)};
+    quick_exp(weight);
+    return weight[0];
   });
 }
 
