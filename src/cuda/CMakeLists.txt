@@ -29,6 +29,7 @@ add_library(kops_cuda OBJECT
   constants.cpp
   device.cpp
   kernels.cpp
+  launch.cpp
   matmul/cublaslt.cpp
   matmul/cublaslt_library.cpp
   matmul/cublaslt_product.cpp
@@ -94,6 +95,9 @@ foreach(target kops_cuda kops_cuda_sm90)
   # Relaxed constexpr lets kernels index std::array.
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>")
+  endif()
   target_link_libraries(kops PRIVATE ${target})
 endforeach()
 
@@ -102,6 +106,7 @@ if(KOPS_HAS_STRINGOP_STRATEGY)
   set_source_files_properties(
     add/vector.cu matmul/sm90_skinny.cu matmul/sm90_skinny_plan.cpp matmul/sm90_stack.cpp
     matmul/sm90_wgmma.cu softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
+    tile/tensor_map.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-mstringop-strategy=libcall")
 endif()
 

@@ -5,27 +5,15 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <type_traits>
 
-#include "cuda/runtime.hpp"
+#include "cuda/launch.hpp"
 
 namespace kops::cuda {
 
 constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 constexpr std::int64_t kMaxBlocks = 0x7fffffff;
-
-struct Grid {
-  std::int64_t blocks = 1;
-  dim3 threads;
-  std::size_t shared_bytes = 0;
-  /// Blocks in a cluster. More than one needs Hopper.
-  int cluster = 1;
-  /// Start while the stream's previous kernel drains. The kernel must call
-  /// ptx::wait_for_previous_kernel() before it reads or writes any tensor or workspace.
-  bool early_start = false;
-  /// The grid's second axis, up to 65535.
-  int block_rows = 1;
-};
 
 /// The most shared memory that a block may have.
 inline int shared_limit(const Device& device) {
@@ -52,26 +40,11 @@ void raise_limit(int value) {
   raised_in.store(context, std::memory_order_release);
 }
 
-template <class... Parameters, class... Arguments>
+template <class... Parameters>
 void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& device,
-            const Arguments&... arguments) {
-  std::array<cudaLaunchAttribute, 2> attributes{};
-  unsigned count = 0;
-  if (grid.cluster > 1) {
-    attributes[count].id = cudaLaunchAttributeClusterDimension;
-    attributes[count++].val.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
-  }
-  if (grid.early_start) {
-    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
-  }
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks), grid.block_rows),
-                                  grid.threads,
-                                  grid.shared_bytes,
-                                  stream_of(device),
-                                  attributes.data(),
-                                  count};
-  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+            const std::type_identity_t<Parameters>&... arguments) {
+  const std::array<const void*, sizeof...(Parameters)> pointers{&arguments...};
+  launch_untyped(reinterpret_cast<const void*>(kernel), grid, device, pointers.data());
 }
 
 /// For a kernel that always takes `kSharedBytes` of dynamic shared memory.

@@ -68,8 +68,8 @@ Stopwatch::Event Stopwatch::make_event() {
 double Stopwatch::time(const std::function<void()>& work) const {
   const RelaxedCapture relaxed;  // another thread may be capturing
   const auto count = static_cast<std::int64_t>(ballast_size_ / sizeof(uint4));
-  // The second pass keeps the GPU busy while the host enqueues a chain of short kernels.
-  for (int pass = 0; pass < 2; ++pass) {
+  // The later passes keep the GPU busy while the host enqueues a chain of short kernels.
+  for (int pass = 0; pass < 3; ++pass) {
     launch(evict_cache, grid_over(count, device_), device_,
            reinterpret_cast<uint4*>(ballast_.get()), count);
   }

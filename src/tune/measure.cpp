@@ -18,9 +18,9 @@ constexpr int kMaxRounds = 25;
 /// After kMinRounds, a candidate this many times slower than the leader is not timed again.
 constexpr double kHopeless = 1.25;
 /// No difference below this share is believed, however steady the samples.
-constexpr double kMinNoise = 0.01;
+constexpr double kMinNoise = 0.02;
 /// Launches in a chain, and the time from which one of them alone shows enough.
-constexpr int kChain = 6;
+constexpr int kChain = 12;
 constexpr double kLongSeconds = 100e-6;
 
 double median_of(std::vector<double> values) {
@@ -119,7 +119,7 @@ class Race {
       originals.push_back({input, true});
       bytes += input->bytes().size();
     }
-    const auto copies = std::min<std::int64_t>(kChain - 1, 2 * device.info().l2_bytes / bytes);
+    const auto copies = std::min<std::int64_t>(kChain - 1, 3 * device.info().l2_bytes / bytes);
     while (std::ssize(input_copies_) < copies) {
       input_copies_.emplace_back(device, originals).reset();
     }

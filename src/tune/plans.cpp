@@ -1,9 +1,9 @@
 #include "tune/plans.hpp"
 
 #include <atomic>
-#include <bit>
 #include <unordered_map>
 
+#include "core/hash.hpp"
 #include "core/per_thread.hpp"
 
 namespace kops::tune {
@@ -14,16 +14,8 @@ constexpr std::size_t kMaxPlans = 2048;
 
 std::atomic<std::uint64_t> current_generation{0};
 
-/// The multiplications do not wait for each other, as they would in a general hash of the bytes.
 struct HashSignature {
-  std::size_t operator()(const Signature& words) const {
-    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    std::uint64_t hash = 0;
-    for (const std::int64_t word : words) {
-      hash = std::rotl(hash, 7) + static_cast<std::uint64_t>(word) * kGoldenRatio;
-    }
-    return hash;
-  }
+  std::size_t operator()(const Signature& words) const { return hash_words(words); }
 };
 
 struct Plans {

@@ -169,9 +169,11 @@ def test_explain(jax, jax_device):
 
 
 @on_each_device
-def test_a_compiled_function_keeps_its_layout(jax):
+def test_a_compiled_function_keeps_its_layout(jax, jax_device):
     (x,) = draw((1, 16, 16))
-    layouts = [kops.sparse.Layout([[0, 0, 0, 1]], 16)]
+    # A grid of its own, or an equal layout of an earlier test would serve in its place.
+    columns = 13 if jax_device.platform == "cpu" else 14
+    layouts = [kops.sparse.Layout(np.eye(1, columns, dtype=bool), 16)]
     alive = weakref.ref(layouts[0])
     compiled = jax.jit(lambda x: kops.sparse.softmax(x, layouts.pop())).lower(x).compile()
     gc.collect()

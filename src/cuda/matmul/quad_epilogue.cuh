@@ -112,7 +112,7 @@ struct QuadEpilogue {
   QuadArray out;
   /// Whether all whole quads of `out` are aligned vectors.
   bool vectors;
-  bool has_column_scales, has_column_bias;
+  bool has_column_scales, has_column_bias, has_one_row_scale;
   bool has_row_scales, has_row_bias, reads_out;
   /// Any of the previous three, or an activation.
   bool has_row_work;
@@ -125,7 +125,8 @@ struct QuadEpilogue {
         vectors(has_vector_quads(problem)),
         has_column_scales(problem.scale_b),
         has_column_bias(problem.bias && problem.bias.stride[0] == 0),
-        has_row_scales(problem.scale_a),
+        has_one_row_scale(problem.scale_a && problem.scale_a.stride[0] == 0),
+        has_row_scales(problem.scale_a && !has_one_row_scale),
         has_row_bias(problem.bias && !has_column_bias),
         reads_out(problem.beta != 0),
         has_row_work(has_row_scales || has_row_bias || reads_out ||
@@ -156,22 +157,29 @@ class QuadWriter {
                                         std::int64_t i, std::int64_t j, int columns)
       : terms_(terms),
         count_(columns),
+        factor_(terms.alpha),
         out_(terms.out.at(batch[MatmulProblem::kOut], i, j)),
         bias_(terms.bias.at(batch[MatmulProblem::kBias], i, j)),
         scale_a_(terms.scale_a.at(0, i, 0)),
         scale_b_(terms.scale_b.at(0, 0, j)) {}
 
-  /// Brings what load_columns() reads into L2, at no cost in registers.
-  __device__ __forceinline__ void prefetch_columns() const {
-    if (count_ <= 0) return;
-    if (terms_.has_column_scales) asm volatile("prefetch.global.L2 [%0];" ::"l"(scale_b_));
-    if (terms_.has_column_bias) asm volatile("prefetch.global.L2 [%0];" ::"l"(bias_));
+  /// Brings the scales and a bias vector into L2, at no cost in registers. Rows are as in write().
+  __device__ __forceinline__ void prefetch_terms(int rows, int step) const {
+    if (rows <= 0) return;
+    if (terms_.has_column_scales) prefetch(scale_b_);
+    if (terms_.has_column_bias) prefetch(bias_);
+    if (terms_.has_one_row_scale) prefetch(scale_a_);
+#pragma unroll 1
+    for (int row = 0; terms_.has_row_scales && row < rows; row += step) {
+      prefetch(scale_a_ + row * terms_.scale_a.row_pitch);
+    }
   }
 
   /// Reads the terms that all rows share, ahead of write().
   __device__ __forceinline__ void load_columns() {
     if (terms_.has_column_scales) scales_ = terms_.scale_b.read(scale_b_, count_);
     if (terms_.has_column_bias) biases_ = terms_.bias.read(bias_, count_);
+    if (terms_.has_one_row_scale) factor_ *= *reinterpret_cast<const float*>(scale_a_);
   }
 
   /// Finishes every `step`th of the next `rows` rows, whose sums lie `pitch` apart.
@@ -193,11 +201,15 @@ class QuadWriter {
   }
 
  private:
+  __device__ __forceinline__ static void prefetch(const std::byte* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+  }
+
   template <class Sum>
   __device__ __forceinline__ Quad<float> result(const Quad<Sum>& sums, int row,
                                                 const std::byte* out) const {
     Quad<float> values;
-    for_quad([&](int e) { values[e] = terms_.alpha * static_cast<float>(sums[e]); });
+    for_quad([&](int e) { values[e] = factor_ * static_cast<float>(sums[e]); });
     if (!terms_.has_row_work) {
       for_quad([&](int e) { values[e] = values[e] * scales_[e] + biases_[e]; });
       return values;
@@ -223,6 +235,7 @@ class QuadWriter {
 
   const QuadEpilogue& terms_;
   int count_;
+  float factor_;
   std::byte* out_;
   const std::byte* bias_;
   const std::byte* scale_a_;

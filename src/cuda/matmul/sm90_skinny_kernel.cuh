@@ -89,6 +89,10 @@ class SumTile {
             column_ + (args_.wide_rows ? 0 : work.first_line), columns_};
   }
 
+  __device__ __forceinline__ void prefetch_terms(const Work& work) const {
+    writer(work).prefetch_terms(rows_, row_step_);
+  }
+
   __device__ __forceinline__ void finish(QuadWriter& writer) const {
     writer.write(own(0), pitch_, rows_, row_step_);
   }
@@ -177,7 +181,7 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
   const auto meet_consumers = [&] { ptx::barrier_wait(1, consumer_warps * kWarpSize); };
   Consumer<Sum, kNarrow> consumer(stages, warp / kGroupWarps, work.steps);
   ptx::wait_for_previous_kernel();
-  tile.writer(work).prefetch_columns();
+  tile.prefetch_terms(work);
   consumer.multiply(args.wide, args.narrow);
   // The sums take the place of the stages, which other warps may still be reading.
   meet_consumers();

@@ -3,6 +3,7 @@
 #include "cuda/matmul/sm90_tiling.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/text.hpp"
@@ -43,16 +44,19 @@ double epilogue_time(const MatmulProblem& problem, const Tiling& tiling) {
   return 0.3 + stores + for_64_sums * tiling.strips() * tiling.strip_sums() / 64;
 }
 
-/// The tiles of the busiest block.
-std::int64_t waves(const MatmulProblem& problem, const Tiling& tiling, int cluster,
-                   const Device& device) {
+/// The tiles of the busiest block. A last wave that leaves SMs idle runs faster, and counts less.
+double waves(const MatmulProblem& problem, const Tiling& tiling, int cluster,
+             const Device& device) {
+  constexpr double kLoneTileShare = 0.75;
   const std::int64_t patches = ceil_div<std::int64_t>(problem.m, cluster * tiling.rows) *
                                ceil_div<std::int64_t>(problem.n, tiling.columns) *
                                problem.batches.count;
-  return ceil_div<std::int64_t>(patches, std::max(device.info().processors / cluster, 1));
+  const double exact =
+      static_cast<double>(patches) / std::max(device.info().processors / cluster, 1);
+  return exact <= 1 ? 1 : std::lerp(exact, std::ceil(exact), kLoneTileShare);
 }
 
-double busy_time(const MatmulProblem& problem, const Tiling& tiling, std::int64_t waves) {
+double busy_time(const MatmulProblem& problem, const Tiling& tiling, double waves) {
   // Small tiles read so much that L2 slows them down once they fill the GPU.
   const double crowding = waves > 1 && tiling.consumers() == 1 ? 1.15 : 1;
   const double products = steps_of(problem) * tiling.step_time * crowding;

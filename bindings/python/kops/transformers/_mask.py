@@ -24,7 +24,7 @@ def make_mask(
     device: torch.device | str = "cpu",
     **hints: Any,
 ) -> Visibility | None:
-    """Describes which keys each query sees. Waits for the device at most once.
+    """Describes which keys each query sees. Waits for the device if there is padding to read.
 
     Args:
         q_offset: The first query's position in the text; a tensor with a static cache.
@@ -88,6 +88,8 @@ def _padded(visibility: Visibility, is_real: Tensor, first_query: int | Tensor) 
     by_mask = replace(visibility, mask=is_real[:, None, None])
     if is_tracing(is_real):
         return by_mask
+    if is_real.all():
+        return visibility
 
     keys = is_real.shape[1]
     index = torch.arange(keys, device=is_real.device)
