@@ -14,7 +14,7 @@ namespace kops::cpu {
 struct BackwardWork {
   BackwardWork(const AttentionBackwardProblem& backward, const Plan& plan)
       : problem(backward),
-        query_blocks(backward.forward, plan.cols, Straddle::block_rows),
+        query_blocks(backward.forward, plan.cols),
         key_owners(backward.forward, plan.rows) {}
 
   const AttentionBackwardProblem& problem;

@@ -26,7 +26,7 @@ constexpr std::int64_t kTileKeys = 128;
 constexpr std::int64_t kLargestBundle = 8;
 /// Keys times the heads of a bundle.
 constexpr std::int64_t kShortestPiece = 512;
-constexpr double kMultiplyAddsPerThread = 1 << 19;
+constexpr double kMultiplyAddsPerThread = 1 << 21;
 
 std::int64_t group_of(const AttentionProblem& problem) {
   return problem.heads / problem.kv_heads;

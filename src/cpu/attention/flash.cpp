@@ -26,7 +26,7 @@
 namespace kops::cpu {
 namespace {
 
-constexpr double kMultiplyAddsPerThread = 1 << 18;
+constexpr double kMultiplyAddsPerThread = 1 << 19;
 constexpr std::int64_t kLargeBlockPairs = 256;
 constexpr std::int64_t kShortestPiece = 512;
 
@@ -69,9 +69,8 @@ class Worker {
       scorer_.start(block);
       // A worker takes its tasks in runs, so the next block is likely to be its own.
       if (number + 1 < work_.blocks.count()) {
-        multiplier_.prefetch_queries(problem_.q, work_.blocks[number + 1], problem_.head_size);
+        multiplier_.prefetch_block(block, work_.blocks[number + 1], plan_.rows);
       }
-      multiplier_.prefetch_queries(problem_.out, block, problem_.value_size);
       attend(block, keys, sums);
     });
   }
@@ -121,7 +120,7 @@ class Worker {
 /// The workspace holds the workers' shares, the index of the blocks, and the sums of the pieces.
 template <class T>
 Config make_flash_config(const AttentionProblem& problem, const Plan& plan) {
-  const QueryBlocks blocks(problem, plan.cols, Straddle::block_rows);
+  const QueryBlocks blocks(problem, plan.cols);
   const Work<T> work(blocks, blocks.fewest(), plan, nullptr);
   Config config = make_config<Worker<T>>(concat("q", plan.cols, "_k", plan.rows), work, plan);
   config.workspace_size += QueryBlocks::index_bytes(problem) + work.split.bytes();
@@ -157,7 +156,7 @@ void launch(const AttentionProblem& problem, const Config& config, std::byte* wo
   const Plan plan = Plan::from(config);
   clear_padded_queries(problem, plan.workers);
   std::byte* index = workspace + plan.workers * plan.share;
-  QueryBlocks blocks(problem, plan.cols, Straddle::block_rows);
+  QueryBlocks blocks(problem, plan.cols);
   const std::int64_t count = blocks.index(reinterpret_cast<std::int64_t*>(index));
   with_float_type(problem.q.dtype, [&]<class T>(T) {
     const Work<T> work(blocks, count, plan, index + QueryBlocks::index_bytes(problem));

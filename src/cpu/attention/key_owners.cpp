@@ -50,7 +50,8 @@ std::int64_t KeyOwners::index(std::int64_t* ends) {
 OwnedKeys KeyOwners::operator[](std::int64_t number) const {
   OwnedKeys owned;
   if (groups_ == nullptr) {
-    const QueryBlock block = blocks_[number];
+    // The first keys come first: under a causal mask they take the longest.
+    const QueryBlock block = blocks_[blocks_.count() - 1 - number];
     owned.sequence = block.sequence;
     owned.kv_head = block.kv_head;
     owned.keys.append({block.first_query, block.rows});

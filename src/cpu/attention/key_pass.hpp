@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <optional>
 
 #include "cpu/attention/backward_pass.hpp"
 #include "cpu/attention/block_rows.hpp"
@@ -27,7 +26,7 @@ class KeyPass : BackwardPass<T> {
     const Tile<T> dv = dv_.row_range(0, owned.keys.size());
     clear(dk);
     clear(dv);
-    rows_.reset();
+    rows_ = {};
 
     const std::int64_t group = forward_.heads / forward_.kv_heads;
     for_each_piece({owned.kv_head * group, group}, heads_alike(forward_),
@@ -51,7 +50,7 @@ class KeyPass : BackwardPass<T> {
         block.first_head = heads.start;
         block.heads = heads.length;
         scores_.start(block);
-        if (!rows_) rows_ = this->fetch(block, owned.keys);
+        if (rows_.k.rows == 0) rows_ = this->fetch(block, owned.keys);
         add_visible(block, owned.keys);
       });
     }
@@ -78,14 +77,14 @@ class KeyPass : BackwardPass<T> {
   void accumulate(const KeyTile& keys, std::int64_t first_row) {
     if (keys.size() == 0) return;
     const auto part = [&](Tile<T> tile) { return tile.row_range(first_row, keys.size()); };
-    const auto [weights, gradients] = scores_.compute(part(rows_->k), part(rows_->v), keys);
+    const auto [weights, gradients] = scores_.compute(part(rows_.k), part(rows_.v), keys);
     scores_.pass_softcap(gradients);
     scores_.add_to_keys(part(dk_), part(dv_), {weights, gradients});
   }
 
   Tile<T> dk_, dv_;
-  /// The task's keys, once a query has needed them.
-  std::optional<typename BackwardPass<T>::KeyRows> rows_;
+  /// The task's keys. They have no rows until a query needs them.
+  BackwardPass<T>::KeyRows rows_;
 };
 
 }  // namespace kops::cpu

@@ -74,12 +74,18 @@ Tile<T> Multiplier<T>::summed_over_keys(const Strided<4>& tensor, const QueryBlo
 template <class T>
 void Multiplier<T>::multiply(Tile<T> c, Operand<T> a, Tile<T> b, bool accumulate) const {
   const auto product = method_ == Method::bf16_words ? simd_.dots.multiply : simd_.multiply;
-  for (std::int64_t i = 0, rows = 0; i < c.rows; i += rows) {
-    prefetcher_.step();
-    rows = prefetcher_.idle() ? c.rows - i : std::min(rows_per_step(), c.rows - i);
-    const Operand<T> a_rows{a.data + i * a.row_stride, a.row_stride, a.col_stride};
-    product(c.row_range(i, rows), a_rows, b.operand(), b.rows, accumulate);
-  }
+  if (prefetcher_.idle()) return product(c, a, b.operand(), b.rows, accumulate);
+
+  // A band of columns at a time, whose part of `b` stays in the L1 cache.
+  for_each_piece({0, c.cols}, kSlicePairs, [&](RowRange cols) {
+    const Tile<T> band = c.col_range(cols.start, cols.length);
+    const Operand<T> b_band = b.col_range(cols.start, cols.length).operand();
+    for_each_piece({0, c.rows}, rows_per_step(cols.length), [&](RowRange rows) {
+      prefetcher_.step();
+      const Operand<T> a_rows{a.data + rows.start * a.row_stride, a.row_stride, a.col_stride};
+      product(band.row_range(rows.start, rows.length), a_rows, b_band, b.rows, accumulate);
+    });
+  });
 }
 
 template <class T>
@@ -102,21 +108,38 @@ void Multiplier<T>::prefetch_queries(const Strided<4>& tensor, const QueryBlock&
 }
 
 template <class T>
+void Multiplier<T>::prefetch_block(const QueryBlock& block, const QueryBlock& next,
+                                   std::int64_t key_count) const {
+  if (!problem_.layout && (next.sequence != block.sequence || next.kv_head != block.kv_head)) {
+    const RowRange keys = next.visible_keys(problem_);
+    add_prefetches(next, {keys.start, std::min(keys.length, key_count)});
+  }
+  prefetch_queries(problem_.q, next, problem_.head_size);
+}
+
+template <class T>
 void Multiplier<T>::prefetch_keys(const QueryBlock& part, const KeyTile& keys,
                                   const KeyTile& next) const {
-  const auto add = [&](const Strided<4>& tensor, std::int64_t channels) {
-    for (const KeyTile::Run& run : next.runs()) {
-      for_each_key_matrix(problem_, tensor, part, run.keys, [&](const auto& matrix, RowRange rows) {
-        prefetcher_.add({matrix, rows.length, channels});
-      });
-    }
-  };
   prefetcher_.forget();
+  for (const KeyTile::Run& run : next.runs()) {
+    add_prefetches(part, run.keys);
+  }
+  // The steps in the forward pass's two products.
+  const std::int64_t slices = ceil_div(part.size(), kSlicePairs);
+  const std::int64_t bands = ceil_div(problem_.value_size, kSlicePairs);
+  prefetcher_.spread_over(slices * ceil_div(keys.size(), rows_per_step(part.size())) +
+                          bands * ceil_div(part.size(), rows_per_step(problem_.value_size)));
+}
+
+template <class T>
+void Multiplier<T>::add_prefetches(const QueryBlock& block, RowRange keys) const {
+  const auto add = [&](const Strided<4>& tensor, std::int64_t channels) {
+    for_each_key_matrix(problem_, tensor, block, keys, [&](const auto& matrix, RowRange rows) {
+      prefetcher_.add({matrix, rows.length, channels});
+    });
+  };
   add(problem_.v, problem_.value_size);
   add(problem_.k, problem_.head_size);
-  // The rows of the results of the forward pass's two products.
-  const std::int64_t rows = ceil_div(part.size(), kSlicePairs) * keys.size() + part.size();
-  prefetcher_.spread_over(ceil_div(rows, rows_per_step()));
 }
 
 /// Keys that many pairs use are copied. A caller's rows often lie a power of two apart, and would

@@ -64,6 +64,10 @@ class Multiplier {
   void prefetch_queries(const Strided<4>& tensor, const QueryBlock& block,
                         std::int64_t channels) const;
 
+  /// The same for q and the first `key_count` keys of the `next` block, unless `block` has those.
+  void prefetch_block(const QueryBlock& block, const QueryBlock& next,
+                      std::int64_t key_count) const;
+
   /// Has products prefetch the `next` keys and values while `part` meets a tile of `keys`.
   void prefetch_keys(const QueryBlock& part, const KeyTile& keys, const KeyTile& next) const;
 
@@ -71,7 +75,12 @@ class Multiplier {
   /// Matrices, each of which is a run of keys, a page or the queries of a head.
   static constexpr std::int64_t kMostPrefetches = 64;
 
-  [[nodiscard]] std::int64_t rows_per_step() const { return 2 * simd_.register_rows; }
+  /// The rows of a product with this many columns that lie between two steps of the prefetcher.
+  [[nodiscard]] std::int64_t rows_per_step(std::int64_t cols) const {
+    return cols >= simd_.register_cols ? simd_.register_rows : 2 * simd_.tall_rows;
+  }
+
+  void add_prefetches(const QueryBlock& block, RowRange keys) const;
   [[nodiscard]] Tile<T> fetch(const Strided<4>& tensor, const QueryBlock& block,
                               const KeyTile& keys, Tile<T> spare) const;
 

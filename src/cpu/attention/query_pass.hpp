@@ -36,10 +36,9 @@ class QueryPass : protected BackwardPass<T> {
     const Tile<T> dq = dq_.row_range(0, block.size());
     clear(dq);
     const Multiplier<T>& multiplier = scores_.multiplier();
-    multiplier.prefetch_queries(this->problem_.dq, block, forward_.head_size);
     if (number + 1 < blocks.count()) {
       const QueryBlock following = blocks[number + 1];
-      multiplier.prefetch_queries(forward_.q, following, forward_.head_size);
+      multiplier.prefetch_block(block, following, this->max_keys_);
       multiplier.prefetch_queries(forward_.out, following, forward_.value_size);
       multiplier.prefetch_queries(this->problem_.dout, following, forward_.value_size);
     }

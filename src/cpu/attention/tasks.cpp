@@ -9,8 +9,9 @@ namespace kops::cpu {
 
 QueryBlocks::Split QueryBlocks::split(std::int64_t length) const {
   const std::int64_t group = problem.heads / problem.kv_heads;
-  const bool straddles = straddle_ == Straddle::block_rows && heads_alike(problem) == 1;
-  const std::int64_t most_rows = straddles ? capacity_ : rows_alike(problem, capacity_);
+  // Heads that share a layout fill a block better than the queries of several block rows do.
+  const std::int64_t most_rows =
+      heads_alike(problem) == 1 ? capacity_ : rows_alike(problem, capacity_);
   const std::int64_t rows = std::clamp<std::int64_t>(length, 1, most_rows);
   const std::int64_t heads = std::clamp<std::int64_t>(kSlicePairs / rows, 1, heads_alike(problem));
   return {rows, heads, ceil_div(length, rows), ceil_div(group, heads)};

@@ -38,7 +38,7 @@ inline std::int64_t heads_alike(const AttentionProblem& problem) {
 }
 
 /// Consecutive queries of one sequence, for consecutive heads that share a key head. A layout shows
-/// the same keys to all of them, unless they straddle its block rows.
+/// the same keys to all of them, unless there is one head and they straddle its block rows.
 struct QueryBlock {
   std::int64_t sequence = 0;
   /// The whole sequence's rows.
@@ -83,17 +83,13 @@ constexpr std::int64_t kSlicePairs = 64;
 /// Up to this many pairs for each key head would leave most of a vector empty.
 constexpr std::int64_t kFewPairs = kWidestVector / 2;
 
-/// Whether the queries of a block that has just one head may lie in several block rows of a layout.
-enum class Straddle : std::uint8_t { nothing, block_rows };
-
 /// Numbers the blocks of at most `capacity` (head, query) pairs. A short sequence, or a layout of
 /// small blocks, fills them with heads, so that each key is read once for a whole group.
 class QueryBlocks {
  public:
   /// Reads no tensor until index() is called.
-  QueryBlocks(const AttentionProblem& attention, std::int64_t capacity,
-              Straddle straddle = Straddle::nothing)
-      : problem(attention), capacity_(capacity), straddle_(straddle) {}
+  QueryBlocks(const AttentionProblem& attention, std::int64_t capacity)
+      : problem(attention), capacity_(capacity) {}
 
   /// What the shapes alone tell of the number of blocks, if there is any.
   [[nodiscard]] std::int64_t fewest() const;
@@ -123,7 +119,6 @@ class QueryBlocks {
   [[nodiscard]] Split split(std::int64_t length) const;
 
   std::int64_t capacity_;
-  Straddle straddle_;
   /// The number of blocks up to the end of each sequence.
   std::int64_t* ends_ = nullptr;
 };

@@ -23,7 +23,10 @@ namespace kops::cpu::KOPS_ISA {
 template <DType Type, class T>
 class SoftmaxPipeline {
  public:
-  explicit SoftmaxPipeline(const SoftmaxRows<T>& rows) : rows_(rows) {}
+  explicit SoftmaxPipeline(const SoftmaxRows<T>& rows)
+      : rows_(rows),
+        source_ahead_(distance_ahead(rows.x)),
+        target_ahead_(distance_ahead(rows.out)) {}
 
   HWY_INLINE void run() {
     for (std::int64_t i = 0; i < rows_.count + 2; ++i) {
@@ -40,8 +43,17 @@ class SoftmaxPipeline {
   static constexpr std::int64_t kVectorBytes = kLanes<T> * kSize;
   /// The entries that move on together.
   static constexpr std::int64_t kStep = kExpBatch * kLanes<T>;
-  /// The processor's own prefetcher starts afresh on each page.
-  static constexpr std::int64_t kPrefetchBytes = 2048;
+
+  /// How many bytes ahead to prefetch. The processor's own prefetcher starts afresh on each page.
+  [[nodiscard]] std::int64_t distance_ahead(const Strided<2>& matrix) const {
+    constexpr std::int64_t kAhead = 8192;
+    const std::int64_t row_bytes = rows_.spare.cols * kSize;
+    // What follows a short row need not be the next.
+    return row_bytes > 4 * kAhead ? kAhead : ceil_div(kAhead, row_bytes) * matrix.stride[0] * kSize;
+  }
+
+  /// To the L2 cache, which tracks more misses than L1 does.
+  static HWY_INLINE void prefetch_line(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
 
   HWY_INLINE void sweep() {
     const std::int64_t length = rows_.spare.cols;
@@ -82,7 +94,7 @@ class SoftmaxPipeline {
     HWY_UNROLL(4)
     for (std::int64_t n = 0; n < kStep; n += kLanes<T>) {
       const std::byte* from = source_ + (j + n) * kSize;
-      if (n * kSize % kLineBytes == 0) hwy::Prefetch(from + kPrefetchBytes);
+      if (n * kSize % kLineBytes == 0) prefetch_line(from + source_ahead_);
       const Vector<T> logits = scaled(from);
       write(rows_.spare.row(0) + j + n, logits);
       largest = n == 0 ? logits : hn::Max(largest, logits);
@@ -122,7 +134,7 @@ class SoftmaxPipeline {
       if (rows_.streams) {
         stream(to, results(read(rows_.spare.row(1) + j + n)));
       } else {
-        if (n * kSize % kLineBytes == 0) hwy::Prefetch(to + kPrefetchBytes);
+        if (n * kSize % kLineBytes == 0) prefetch_line(to + target_ahead_);
         encode<Type>(to, results(read(rows_.spare.row(1) + j + n)));
       }
     }
@@ -166,6 +178,7 @@ class SoftmaxPipeline {
 
   /// A copy, since the compiler must assume that vector stores change the original.
   SoftmaxRows<T> rows_;
+  std::int64_t source_ahead_, target_ahead_;
   /// The rows being read and written. A stage is idle while the pipeline fills or drains.
   const std::byte* source_ = nullptr;
   std::byte* target_ = nullptr;
