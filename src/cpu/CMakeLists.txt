@@ -41,6 +41,10 @@ function(kops_add_instruction_set isa)
   # Highway's debug assertions would need libhwy.
   target_compile_definitions(kops_simd_${isa} PRIVATE
     KOPS_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0 ${ARGN})
+  if(isa MATCHES "^neon" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Scheduling before register allocation hoists the microkernel's loads, and spills its sums.
+    target_compile_options(kops_simd_${isa} PRIVATE -fno-schedule-insns)
+  endif()
   target_sources(kops PRIVATE $<TARGET_OBJECTS:kops_simd_${isa}>)
 endfunction()
 

@@ -61,7 +61,7 @@ TEST_P(CpuMatmul, EdgesOfPanelsAndSlices) {
     const int k = 4096 / size_of(type) + 1;
     check("blocked", product(type, 7, 257, k));
     check("blocked", product(type, 7, 129, k - 1, kTransposed));
-    // A narrow panel is up to 16 times as deep.
+    // A narrow panel is up to many times as deep.
     check("blocked", product(type, 9, 3, 8 * k));
   }
 }
@@ -107,7 +107,7 @@ TEST_P(CpuMatmul, FewRowsInEachOrder) {
 }
 
 TEST_P(CpuMatmul, FewRowsAcrossBlocksAndSlices) {
-  check("few_rows", product(Type::f32, 1, 4099, 17));
+  check("few_rows", product(Type::f32, 1, 4099, 19));
   check("few_rows", product(Type::f32, 48, 690, 50));
   check("few_rows", product(Type::f32, 48, 49, 710));
   for (const Type type : kStreamedTypes) {
@@ -117,6 +117,7 @@ TEST_P(CpuMatmul, FewRowsAcrossBlocksAndSlices) {
 
 TEST_P(CpuMatmul, FewRowsInSeveralParts) {
   for (const Type type : kTypes) {
+    check("few_rows", product(type, 1, 261, 523));
     check("few_rows", product(type, 2, 261, 523));
     check("few_rows", product(type, 1, 5, 26251, kTransposed));
   }

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <utility>
 
 #include "cpu/kernels.hpp"
 #include "cpu/matmul/blocks.hpp"
@@ -189,15 +190,29 @@ Config config_of(const MatmulProblem& given, Blocking blocking, Variant variant,
   });
 }
 
+/// Panels of 512, 256 and 128 KiB. The largest that leaves half of the L2 cache free goes first.
+std::array<Blocking, 4> blockings_for(const MatmulProblem& problem, const Device& device) {
+  constexpr Blocking kWide{256, 2048}, kDeep{128, 4096};
+  std::array<Blocking, 4> blockings{kWide, kDeep, {128, 2048}, {128, 1024}};
+  // Deep panels pass over the sums half as often, and over `a` twice as often. That pays when `a`
+  // needs no copy.
+  const DType dtype = problem.a.dtype;
+  const bool is_native = size_of(dtype) >= 4 || (dtype == DType::bf16 && dot_group(dtype) > 1);
+  if (is_native && problem.a.stride[1] == 1 && problem.k * size_of(dtype) > kWide.column_bytes) {
+    std::swap(blockings[0], blockings[1]);
+  }
+  const std::int64_t l2_bytes = device.info().l2_bytes;
+  const auto fits = [&](Blocking blocking) {
+    return l2_bytes == 0 || 2 * blocking.cols * blocking.column_bytes <= l2_bytes;
+  };
+  std::ranges::rotate(blockings, std::find_if(blockings.begin(), blockings.end() - 1, fits));
+  return blockings;
+}
+
 std::vector<Config> configs(const MatmulProblem& problem, const Device& device) {
-  // Panels of 512, 256 and 128 KiB. The largest that leaves half of the L2 cache free goes first.
-  std::array<Blocking, 4> blockings{{{256, 2048}, {128, 4096}, {128, 2048}, {128, 1024}}};
-  std::ranges::stable_partition(blockings, [&](Blocking blocking) {
-    return 2 * blocking.cols * blocking.column_bytes <= device.info().l2_bytes ||
-           device.info().l2_bytes == 0;
-  });
   const std::int64_t group = dot_group(problem.a.dtype);
   const bool swaps = cost(transposed(problem)) < cost(problem);
+  const auto blockings = blockings_for(swaps ? transposed(problem) : problem, device);
   std::vector<Config> result;
   result.reserve(blockings.size() + 2);
   for (const Blocking blocking : blockings) {

@@ -130,17 +130,29 @@ class Worker {
   }
 
   void add_rows(Tile<T> sums, Operand<T> a, const Strided<2>& b, std::int64_t depth) const {
+    const std::int64_t streams = spare_.rows;
+    // With one row only memory counts. Each stream then takes its own range of k, and never jumps.
+    const std::int64_t spacing = work_.problem.m == 1 ? depth / streams : 0;
+    Strided<2> spaced = b;
+    spaced.stride[0] *= spacing;
+    for (std::int64_t row = 0; row < spacing; ++row) {
+      add_streams(sums, {a.data + row, a.row_stride, spacing}, spaced.shifted(row * b.stride[0]),
+                  streams);
+    }
+    for (std::int64_t row = spacing * streams; row < depth; row += streams) {
+      add_streams(sums, {a.data + row, a.row_stride, 1}, corner(b, row, 0),
+                  std::min(streams, depth - row));
+    }
+  }
+
+  void add_streams(Tile<T> sums, Operand<T> a, const Strided<2>& b, std::int64_t rows) const {
     const std::int64_t direct =
         is_readable(b) ? sums.cols - sums.cols % products_.register_cols : 0;
-    for (std::int64_t row = 0; row < depth; row += spare_.rows) {
-      const std::int64_t rows = std::min(spare_.rows, depth - row);
-      const Operand<T> left{a.data + row, a.row_stride, 1};
-      if (direct > 0) products_.add_rows(sums.col_range(0, direct), left, corner(b, row, 0), rows);
-      for (std::int64_t j = direct; j < sums.cols; j += spare_.cols) {
-        const Tile<T> part = spare_.first(rows, std::min(spare_.cols, sums.cols - j));
-        products_.load(part, corner(b, row, j));
-        products_.multiply(sums.col_range(j, part.cols), left, part.operand(), rows, true);
-      }
+    if (direct > 0) products_.add_rows(sums.col_range(0, direct), a, b, rows);
+    for (std::int64_t j = direct; j < sums.cols; j += spare_.cols) {
+      const Tile<T> part = spare_.first(rows, std::min(spare_.cols, sums.cols - j));
+      products_.load(part, corner(b, 0, j));
+      products_.multiply(sums.col_range(j, part.cols), a, part.operand(), rows, true);
     }
   }
 

@@ -93,8 +93,9 @@ struct Int8Dot : DotStep<std::int32_t, 2> {
     return elements_of<std::int32_t>(hn::PromoteTo(d16, bytes));
   }
   static HWY_INLINE Words add(Words a, Words b, Words sum) {
-    return hn::Add(sum, hn::WidenMulPairwiseAdd(Tag<std::int32_t>(), elements_of<std::int16_t>(a),
-                                                elements_of<std::int16_t>(b)));
+    const Words products = hn::WidenMulPairwiseAdd(
+        Tag<std::int32_t>(), elements_of<std::int16_t>(a), elements_of<std::int16_t>(b));
+    return in_one_register(hn::Add(sum, products));
   }
 };
 #else

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/simd/convert.hpp"
 
@@ -24,6 +25,16 @@ constexpr int kTallRows = 8;
 /// tile prefetches both.
 constexpr std::int64_t kPrefetchDepth = 192;
 
+/// Without this, GCC on x86 keeps each integer sum twice, once for each type that the intrinsics
+/// cast it to, and spills them.
+template <class V>
+HWY_INLINE V in_one_register(V sum) {
+#if HWY_ARCH_X86 && HWY_COMPILER_GCC_ACTUAL
+  if constexpr (std::is_integral_v<hn::TFromV<V>>) asm("" : "+v"(sum.raw));
+#endif
+  return sum;
+}
+
 /// One step along k, for a vector of sums, with a `b` of type `Right` that is widened in registers.
 /// dots.hpp has steps that take several elements at once.
 template <class T, DType Right = kDTypeOf<T>>
@@ -36,7 +47,7 @@ struct PlainStep {
   static HWY_INLINE Vector<T> right(const std::byte* b) { return decode<Right>(Tag<T>(), b); }
   static HWY_INLINE Vector<T> start(const T* /*row_end*/) { return hn::Zero(Tag<T>()); }
   static HWY_INLINE Vector<T> add(Vector<T> a, Vector<T> b, Vector<T> sum) {
-    return hn::MulAdd(a, b, sum);
+    return in_one_register(hn::MulAdd(a, b, sum));
   }
 };
 
