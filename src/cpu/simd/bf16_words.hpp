@@ -4,16 +4,20 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "cpu/simd/vector.hpp"
+#include "cpu/simd/convert.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace kops::cpu::KOPS_ISA {
 
-#if HWY_NATIVE_DOT_BF16
+#if HWY_NATIVE_DOT_BF16 || defined(KOPS_ARM_BFDOT)
 /// All of `first`, and then all of `second`.
 HWY_INLINE Vector<std::uint16_t> round_both(Vector<float> first, Vector<float> second) {
+#if HWY_NATIVE_DOT_BF16
   return hn::BitCast(Tag<std::uint16_t>(),
                      hn::OrderedDemote2To(Tag<hwy::bfloat16_t>(), first, second));
+#else
+  return hn::Combine(Tag<std::uint16_t>(), round_to_bf16(second), round_to_bf16(first));
+#endif
 }
 
 inline void join_rows(Tile<float> to, Tile<float> from) {
@@ -55,7 +59,7 @@ inline void join_columns(Tile<float> to, Tile<float> from) {
 
 template <class T>
 constexpr Bf16Words<T> bf16_words() {
-#if HWY_NATIVE_DOT_BF16
+#if HWY_NATIVE_DOT_BF16 || defined(KOPS_ARM_BFDOT)
   if constexpr (std::is_same_v<T, float>) return {join_rows, join_columns};
 #endif
   return {};
