@@ -47,7 +47,7 @@ std::int64_t block_cols(const MatmulProblem& problem) {
 
 /// The parts that k is cut into.
 std::int64_t part_count(const MatmulProblem& problem) {
-  constexpr std::int64_t kMostParts = 32, kAmpleColumns = 256;
+  constexpr std::int64_t kMostParts = 16, kAmpleColumns = 256;
   constexpr std::int64_t kPartElements = 1 << 16, kOneRowPartDepth = 64;
   if (is_read_by_columns(problem.b) && problem.n >= kAmpleColumns) return 1;
   const std::int64_t cols = std::min(problem.n, block_cols(problem));
