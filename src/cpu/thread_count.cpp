@@ -28,7 +28,8 @@ int usable_processors() {
 int parse_count(std::string_view setting) {
   int count = 0;
   const char* end = setting.data() + setting.size();
-  if (std::from_chars(setting.data(), end, count).ptr != end || count < 1 || count > kMaxThreads) {
+  const char* stop = std::from_chars(setting.data(), setting.data() + setting.size(), count).ptr;
+  if (stop != end || count < 1 || count > kMaxThreads) {
     invalid("KOPS_NUM_THREADS: expected a whole number from 1 to ", kMaxThreads, ", got \"",
             setting, "\"");
   }
