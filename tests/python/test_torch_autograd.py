@@ -46,6 +46,11 @@ def test_missing_derivatives_are_refused():
         dq.sum().backward()
     with pytest.raises(kops.UnsupportedError, match=r"^alibi_slopes: .*as bias"):
         kops.attention(q, k, v, alibi_slopes=torch.ones(4, requires_grad=True))
+    learned = torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: .*no gradient"):
+        kops.attention(q, k, v, scale=learned)
+    with pytest.raises(kops.UnsupportedError, match=r"^alpha: .*no gradient"):
+        kops.matmul(q, q.mT, alpha=learned)
     x = torch.ones(3)
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(x, x)

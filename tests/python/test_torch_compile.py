@@ -123,11 +123,11 @@ def test_another_layout_is_noticed():
         assert_close(sdd(a, b, layout), kops.sparse.sdd(a, b, layout))
 
 
-def test_causal_bias_compiles():
+def test_every_kind_of_mask_compiles():
     q, k = torch.randn(1, 2, 3, 8), torch.randn(1, 2, 5, 8)
     attend = kops.torch.scaled_dot_product_attention
-    bias = causal_lower_right(3, 5)
-    assert_close(compiled(attend)(q, k, k, bias), attend(q, k, k, bias))
+    for mask in (causal_lower_right(3, 5), torch.randn(3, 5), torch.randn(2, 1, 5) > 0):
+        assert_close(compiled(attend)(q, k, k, mask), attend(q, k, k, mask))
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")

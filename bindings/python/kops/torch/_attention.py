@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kops import _direct, _native, _results
 from kops._attention import AttentionGradients
-from kops._errors import InvalidError, UnsupportedError
+from kops._errors import InvalidError
 from kops.torch import _tensors
 from kops.torch._operator import Arguments, Gradients, Operator
 
@@ -62,12 +62,10 @@ def attention(
     if dtype is not None:
         q, k, v = _tensors.cast(dtype, q, k, v)
         options["bias"] = _tensors.cast_bias(dtype, options.get("bias"))
-    if _tensors.is_recorded(options.get("alibi_slopes")):
-        raise UnsupportedError(
-            "alibi_slopes: kops has no gradient for them; detach them, or to learn them, pass"
-            " -slopes * distances as bias"
-        )
     terms = _read_terms(q, **options)
+    _tensors.check_constants(
+        scale=terms.scale, softcap=terms.softcap, alibi_slopes=terms.alibi_slopes
+    )
     result, lse = _ATTENTION(q, k, v, *terms, heads_first)
     if out is not None and q.dim() == 3:
         _tensors.check_like("out", out, result)

@@ -35,6 +35,7 @@ def matmul(
     out_dtype: Any = None,
     out: Tensor | None = None,
 ) -> Tensor:
+    _tensors.check_constants(alpha=alpha, beta=beta)
     out_dtype = _read_dtype(out_dtype, out)
     if beta and out is None:
         raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")

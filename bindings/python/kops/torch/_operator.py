@@ -24,6 +24,9 @@ from kops.torch._tensors import as_tensor
 Arguments = Sequence[Any]
 Gradients = tuple[Tensor | None, ...]
 
+if not hasattr(torch.library, "register_vmap"):
+    raise UnsupportedError(f"kops.torch: expected PyTorch 2.5 or later, got {torch.__version__}")
+
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _library = torch.library.Library("kops", "FRAGMENT")
 

@@ -114,8 +114,7 @@ def _check(
             raise InvalidError(f"{name}: expected [B, S, H, D], got shape {tuple(tensor.shape)}")
     if sinks is not None:
         _tensors.check_tensor("sinks", sinks)
-    if _tensors.is_recorded(options["alibi_slopes"]):
-        raise UnsupportedError("alibi_slopes: kops has no gradient for them; detach them")
+    _tensors.check_constants(**options)
     with torch.no_grad():
         explain(_direct.attention, q, k, v, sinks=sinks, **options)
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 import kops
 from kops._errors import InvalidError, UnsupportedError
-from kops.torch import _attention, _tensors
-from kops.torch._operator import runs_plainly
+from kops._frameworks.torch import must_see
+from kops.torch import _attention
 
 
 def scaled_dot_product_attention(
@@ -56,11 +56,11 @@ def scaled_dot_product_attention(
 def _attend(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
     """From [B, S, H, D] to [B, H, S, D]."""
     # Callers view() the result as they would their query: either as it is, or transposed back.
-    if q.shape[1] == 1 or q.stride(2) <= q.stride(1):
+    heads_first = q.shape[1] != 1 and q.stride(2) > q.stride(1)
+    if torch.compiler.is_compiling() or must_see([q, k, v, options.get("bias")]):
+        return _attention.attention(q, k, v, heads_first=heads_first, **options).transpose(1, 2)
+    if not heads_first:
         return kops.attention(q, k, v, **options).transpose(1, 2)
-    needs_torch = _tensors.is_recorded(q, k, v, options.get("bias")) or not runs_plainly(q, k, v)
-    if needs_torch or _tensors.autocast_dtype(q) is not None:
-        return _attention.attention(q, k, v, heads_first=True, **options).transpose(1, 2)
     out = q.new_empty(q.shape[0], q.shape[2], q.shape[1], v.shape[3])
     kops.attention(q, k, v, out=out.transpose(1, 2), **options)
     return out
@@ -82,10 +82,11 @@ def _as_batch_of_heads(
     q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool
 ) -> tuple[tuple[int, ...], list[Tensor]]:
     """The common batch axes, and the three as [B, heads, rows, size] with those folded into B."""
-    if q.dim() == k.dim() == v.dim() == 4 and k.shape[:2] == v.shape[:2]:
-        heads_fit = q.shape[1] == k.shape[1] or (enable_gqa and _divides(k.shape[1], q.shape[1]))
-        if heads_fit and q.shape[0] == k.shape[0]:
-            return (q.shape[0],), [q, k, v]
+    if q.dim() == k.dim() == v.dim() == 4:  # the usual call, which needs no views
+        q_shape, k_shape, v_shape = q.shape, k.shape, v.shape
+        heads_fit = q_shape[1] == k_shape[1] or (enable_gqa and _divides(k_shape[1], q_shape[1]))
+        if heads_fit and k_shape[1] == v_shape[1] and q_shape[0] == k_shape[0] == v_shape[0]:
+            return (q_shape[0],), [q, k, v]
 
     q, k, v = (x[(None,) * (4 - x.dim())] for x in (q, k, v))
     heads, key_heads = _count_heads(q.shape[-3], k.shape[-3], v.shape[-3], enable_gqa)

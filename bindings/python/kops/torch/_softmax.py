@@ -20,6 +20,7 @@ def softmax(
     log: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
+    _tensors.check_constants(scale=scale)
     if _tensors.autocast_dtype(x, out) is not None:
         if x.is_cuda:  # where torch.softmax does the same
             (x,) = _tensors.cast(torch.float32, x)

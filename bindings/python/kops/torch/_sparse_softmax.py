@@ -33,6 +33,7 @@ def softmax(
         overwrite: The result takes the memory of `x`. For autograd `x` remains the input, so a
             gradient that it retains is the input's. DeepSpeed's softmax works so.
     """
+    _tensors.check_constants(scale=scale)
     if _tensors.autocast_dtype(x, out) is not None:
         bias, key_bias = _tensors.cast_bias(x.dtype, bias), _tensors.cast_bias(x.dtype, key_bias)
     args = (x, bias, key_bias, mask, layout, scale, bool(causal), q_position, bool(nan_if_hidden))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kops._errors import InvalidError
+from kops._errors import InvalidError, UnsupportedError
 from kops._execution import is_dry_run
 from kops._frameworks import framework_of
 
@@ -25,6 +25,16 @@ def is_recorded(*values: object) -> bool:
     if not torch.is_grad_enabled():
         return False
     return any(isinstance(value, Tensor) and value.requires_grad for value in values)
+
+
+def check_constants(**values: object) -> None:
+    """Refuses options that are learned, since their gradients would be lost silently."""
+    for name, value in values.items():
+        if isinstance(value, Tensor) and is_recorded(value):
+            raise UnsupportedError(
+                f"{name}: kops has no gradient for it; detach it, or to learn it, fold it into an"
+                " operand or pass its effect as bias"
+            )
 
 
 def is_explaining() -> bool:
