@@ -1,5 +1,9 @@
 """The two registered functions alone, on masks that no small model makes."""
 
+import runpy
+import sys
+from types import SimpleNamespace
+
 import pytest
 
 pytest.importorskip("torch")
@@ -100,3 +104,10 @@ def test_the_mask_does_not_pass_for_a_tensor():
     for use in (lambda: mask.dtype, lambda: mask[0], lambda: torch.zeros(4) + mask):
         with pytest.raises(kops.UnsupportedError, match="attention_mask: this model"):
             use()
+
+
+def test_old_transformers_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", SimpleNamespace(__version__="4.50.0"))
+    monkeypatch.delitem(sys.modules, "kops.transformers._mask")
+    with pytest.raises(ImportError, match=r"than 4\.50\.0; install"):
+        runpy.run_path(kops.transformers.__file__)

@@ -11,18 +11,20 @@ import inspect
 
 import transformers
 
-from kops.transformers._attention import attention
-from kops.transformers._mask import make_mask
-
-__all__ = ["NAME", "attention", "make_mask"]
-
-NAME = "kops"
-
-if "q_offset" not in inspect.signature(transformers.masking_utils.sdpa_mask).parameters:
+# Ahead of the imports below, which would fail obscurely on an old version.
+_sdpa_mask = getattr(getattr(transformers, "masking_utils", None), "sdpa_mask", None)
+if _sdpa_mask is None or "q_offset" not in inspect.signature(_sdpa_mask).parameters:
     raise ImportError(
         f"kops.transformers needs the mask interface of a newer transformers than"
         f" {transformers.__version__}; install 5.17 or later"
     )
+
+from kops.transformers._attention import attention  # noqa: E402
+from kops.transformers._mask import make_mask  # noqa: E402
+
+__all__ = ["NAME", "attention", "make_mask"]
+
+NAME = "kops"
 
 transformers.AttentionInterface.register(NAME, attention)
 # Without this, transformers would hand attention() no mask at all, and padding would be lost.
