@@ -126,6 +126,9 @@ def refusals(device):
         ring_attention(x, x.float() if is_first else x, x)
     with pytest.raises(kops.InvalidError, match="same batch"):
         ring_attention(x, x, x, causal=is_first)
+    for name in ("sinks", "alibi_slopes"):
+        with pytest.raises(kops.InvalidError, match="same batch"):
+            ring_attention(x, x, x, **{name: x.new_ones(2) if is_first else None})
     with pytest.raises(kops.InvalidError, match=r"^lens: "):
         ring_attention(x, x, x, lens=[4])
     even(device)

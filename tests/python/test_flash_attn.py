@@ -15,7 +15,7 @@ from backends import DEVICES
 from kops.compat import flash_attn
 from kops.compat.flash_attn.bert_padding import pad_input, unpad_input
 from kops.compat.flash_attn.layers.rotary import RotaryEmbedding, apply_rotary_emb
-from torch_reference import assert_close, assert_equivalent, normal, wide
+from torch_reference import Operators, assert_close, assert_equivalent, normal, wide
 from torch_reference import seeded as seeded
 
 pytestmark = pytest.mark.check
@@ -383,3 +383,30 @@ from flash_attn.layers.rotary import apply_rotary_emb
 assert flash_attn is ours and apply_rotary_emb is ours.layers.rotary.apply_rotary_emb
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@on_devices
+def test_autocast_leaves_16_bit_inputs_alone(device):
+    q, k, v = normal(3, 2, 8, HEADS, SIZE, dtype=torch.float16, device=device)
+    for function in (flash_attn.flash_attn_func, flash_attn.flash_attn_with_kvcache):
+        expected = function(q, k, v)
+        with torch.autocast(device, dtype=torch.bfloat16):
+            torch.testing.assert_close(function(q, k, v), expected)
+            assert function(q.float(), k, v).dtype == torch.bfloat16
+
+
+@on_devices
+def test_asking_for_the_record_of_dropout_drops_the_same_entries(device):
+    q, k, v = normal(3, 2, 8, HEADS, SIZE, device=device)
+    torch.manual_seed(1)
+    expected = flash_attn.flash_attn_func(q, k, v, 0.5)
+    torch.manual_seed(1)
+    out, _, _ = flash_attn.flash_attn_func(q, k, v, 0.5, return_attn_probs=True)
+    torch.testing.assert_close(out, expected)
+
+
+def test_strided_channels_reach_the_kernels_as_dense_rows():
+    x = normal(2, 8, SIZE, HEADS).mT
+    with Operators() as seen:
+        flash_attn.flash_attn_func(x, x, x)
+    assert [each.stride(-1) for each in seen.arguments["attention"][:3]] == [1, 1, 1]

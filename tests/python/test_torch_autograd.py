@@ -273,3 +273,18 @@ def test_each_replay_drops_anew_and_backward_agrees():
     graph.replay()
     assert not torch.equal(probabilities, first)
     assert_close(dv[0, :, 0, 0], probabilities[0, :, 0].sum(0))
+
+
+def test_backward_functions_and_dropout_refuse_learned_options():
+    x, learned = torch.ones(1, 2, 2, 2, requires_grad=True), torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
+        kops.softmax_backward(x, x, scale=learned)
+    with pytest.raises(kops.UnsupportedError, match=r"^dropout: "):
+        kops.attention(x, x, x, dropout=learned)
+
+
+def test_packed_out_with_numpy_offsets():
+    x, out = torch.ones(4, 2, 2, requires_grad=True), torch.zeros(4, 2, 2)
+    for lens in ({"q_starts": np.array([1, 3])}, {"q_starts": [1], "q_lens": np.array([2])}):
+        result = kops.attention(x, x, x, out=out.clone(), **lens)
+        assert_close(result[:, 0, 0], torch.tensor([0.0, 1, 1, 0]))

@@ -12,8 +12,10 @@ from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 import kops
 from backends import DEVICES
 from kops.torch import scaled_dot_product_attention as attend
+from kops.torch._options import from_text
 from torch_reference import (
     DTYPES,
+    Operators,
     assert_close,
     assert_equivalent,
     normal,
@@ -114,6 +116,61 @@ def test_result_lies_in_memory_like_the_query(device, requires_grad):
     assert attend(x, x, x).is_contiguous()
     x = x.transpose(1, 2)
     assert attend(x, x, x).transpose(1, 2).is_contiguous()
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_usual_call(device, is_causal, heads_first):
+    inputs = operands((2, 6), (2, 2), (2, 2), device=device)
+    if not heads_first:
+        inputs = [x.transpose(1, 2).contiguous().transpose(1, 2) for x in inputs]
+    options = {"is_causal": is_causal, "scale": 0.4, "enable_gqa": True}
+    check(inputs, **options)
+
+    out = attend(inputs[0].requires_grad_(), *inputs[1:], **options)
+    assert out.grad_fn.name() == "KopsSdpaBackward"
+    (gradient,) = torch.autograd.grad(out.square().sum(), inputs[0], create_graph=True)
+    with pytest.raises(kops.UnsupportedError, match="no derivative"):
+        gradient.sum().backward()
+
+
+def test_usual_call_keeps_its_options_and_type_for_the_backward_pass(device):
+    q, k, v = (x.requires_grad_() for x in operands((2, 2), device=device))
+    with kops.options(deterministic=True):
+        out = attend(q, k, v)
+    with Operators() as seen, torch.autocast(device, dtype=torch.bfloat16):
+        out.backward(torch.ones_like(out))
+    dout, *_, options = seen.arguments["attention_backward"]
+    assert dout.dtype == torch.float32
+    assert from_text(options).deterministic
+
+
+def test_autocast_applies(device):
+    with torch.autocast(device, dtype=torch.bfloat16):
+        assert attend(*operands((2, 2), device=device)).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("dropout_p", [0.0, 0.1])
+def test_result_of_no_grad_may_be_changed_in_place(device, dropout_p):
+    x = normal(2, 3, 4, 16, device=device).transpose(1, 2)
+    with torch.no_grad():
+        out = attend(x, x, x, dropout_p=dropout_p)
+    out += torch.ones(16, device=device, requires_grad=True)
+    assert out.requires_grad
+
+
+@pytest.mark.parametrize("dropout_p", [0.0, 0.1])
+def test_transposed_gradient_reaches_the_kernels_with_dense_rows(device, dropout_p):
+    q, k, v = (x.requires_grad_() for x in operands((2, 2), device=device))
+    out = attend(q, k, v, dropout_p=dropout_p)
+    with Operators() as seen:
+        out.backward(normal(2, 2, 8, 5, device=device).mT)
+    assert seen.arguments["attention_backward"][0].stride(-1) == 1
+
+
+def test_learned_scale_is_refused(device):
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
+        attend(*operands((2, 2), device=device), scale=torch.ones((), requires_grad=True))
 
 
 def test_dropout(device):

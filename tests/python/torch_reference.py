@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 DTYPES = [
     pytest.param(dtype, id=str(dtype).removeprefix("torch."))
@@ -119,6 +120,19 @@ def assert_equivalent(function, reference, *inputs):
     assert torch.equal(wide(dout), before)
     for index, (x, y) in enumerate(zip(ours, theirs, strict=True)):
         assert_close(x.grad, y.grad, f"gradient {index}")
+
+
+class Operators(TorchDispatchMode):
+    """Records the arguments of the last call of each operator of kops, by its name."""
+
+    def __init__(self):
+        super().__init__()
+        self.arguments = {}
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "kops":
+            self.arguments[operator.name().removeprefix("kops::")] = args
+        return operator(*args, **kwargs or {})
 
 
 @pytest.fixture(autouse=True)

@@ -6,25 +6,15 @@ import torch
 
 from kops import _native
 from kops._errors import InvalidError, UnsupportedError
+from kops._frameworks import torch_state
 from kops._frameworks.base import DLPACK_CUDA, Array, DType, Framework, Shape
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
-_WATCHERS = (
-    torch._C._is_any_autocast_enabled,
-    torch._C._len_torch_dispatch_stack,
-    torch._C._are_functorch_transforms_active,
-    torch._C._is_tracing,
-)
-# Where Inductor's generated code allocates: ordinary tensors, without the dispatcher's cost.
-_ALLOCATORS = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
 
 
 def must_see(arrays: list[Array]) -> bool:
     """Whether a call on these has to go through PyTorch's dispatcher to mean what it should."""
-    for is_watching in _WATCHERS:
-        if is_watching():
-            return True
-    if torch.autograd.forward_ad._current_level >= 0:
+    if torch_state.is_autocast_on() or torch_state.is_watched() or torch_state.is_transformed():
         return True
     records = torch.is_grad_enabled()
     for array in arrays:
@@ -35,6 +25,14 @@ def must_see(arrays: list[Array]) -> bool:
         ):
             return True
     return False
+
+
+def draw_seed(like: Array) -> Array:
+    """By the device's generator, which checkpointing restores and each replay of a graph advances.
+
+    Nothing synchronises.
+    """
+    return torch.randint(2**62, (1,), device=like.device)
 
 
 class Torch(Framework):
@@ -49,14 +47,18 @@ class Torch(Framework):
         """Sets what native/torch.cpp reads, to ask the questions of must_see() and flags()."""
         self.plain_types = (torch.Tensor, torch.nn.Parameter)
         self.float_types = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-        self.modes = (*_WATCHERS, torch._C._get_deterministic_algorithms)
-        self.forward_ad = torch.autograd.forward_ad
+        self.modes = (
+            torch_state.is_autocast_on,
+            torch_state.has_dispatch_mode,
+            torch_state.has_func_transform,
+            torch_state.is_jit_tracing,
+            torch_state.is_deterministic,
+        )
+        self.forward_ad = torch_state.forward_ad
         self.is_grad_enabled = torch.is_grad_enabled
         self.is_neg = torch.Tensor.is_neg
-        self.empty_on_cpu = getattr(_ALLOCATORS, "_empty_strided_cpu", None)
-        self.empty_on_gpu = getattr(_ALLOCATORS, "_empty_strided_cuda", None)
-        self.current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
-        self.count_gpus = getattr(torch._C, "_cuda_getDeviceCount", torch.cuda.device_count)
+        self.empty_on_cpu, self.empty_on_gpu = torch_state.empty_on_cpu, torch_state.empty_on_gpu
+        self.current_gpu, self.count_gpus = torch_state.current_gpu, torch_state.count_gpus
 
     def namespace(self, like: Array) -> Any:
         return torch
@@ -76,8 +78,7 @@ class Torch(Framework):
         return torch.as_tensor(index, device=like.device)
 
     def draw_seed(self, like: Array) -> Array:
-        # Drawn on the device, so nothing synchronises and each replay of a graph draws anew.
-        return torch.randint(2**62, (1,), device=like.device)
+        return draw_seed(like)
 
     def flags(self) -> int:
         return _native.KOPS_DETERMINISTIC if torch.are_deterministic_algorithms_enabled() else 0

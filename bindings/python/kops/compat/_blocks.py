@@ -1,7 +1,6 @@
 """What the block-sparse operators of DeepSpeed and of triton.ops have in common."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ import kops.sparse
 from kops._errors import InvalidError, UnsupportedError
 from kops.sparse import Layout
 from kops.torch._sparse_matmul import transposed
+from kops.torch._tensors import without_autocast
 
 
 class Blocks:
@@ -49,14 +49,6 @@ def torch_allows_tf32() -> bool:
     # Once fp32_precision has been set, reading the older flag raises.
     precision = getattr(settings, "fp32_precision", None)
     return bool(settings.allow_tf32 if precision is None else precision == "tf32")
-
-
-def without_autocast(function: Callable[..., Any], first: Tensor, *args: Any, **kwargs: Any) -> Any:
-    """Calls an operation of kops in the types given: the originals have their own rules."""
-    if not torch.is_autocast_enabled(first.device.type):
-        return function(first, *args, **kwargs)
-    with torch.autocast(first.device.type, enabled=False):
-        return function(first, *args, **kwargs)
 
 
 class Product(NamedTuple):

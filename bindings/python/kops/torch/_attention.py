@@ -9,6 +9,7 @@ from torch import Tensor
 from kops import _direct, _native, _results
 from kops._attention import AttentionGradients
 from kops._errors import InvalidError
+from kops._frameworks.torch import draw_seed
 from kops.torch import _tensors
 from kops.torch._operator import Arguments, Gradients, Operator
 
@@ -63,9 +64,6 @@ def attention(
         q, k, v = _tensors.cast(dtype, q, k, v)
         options["bias"] = _tensors.cast_bias(dtype, options.get("bias"))
     terms = _read_terms(q, **options)
-    _tensors.check_constants(
-        scale=terms.scale, softcap=terms.softcap, alibi_slopes=terms.alibi_slopes
-    )
     result, lse = _ATTENTION(q, k, v, *terms, heads_first)
     if out is not None and q.dim() == 3:
         _tensors.check_like("out", out, result)
@@ -98,6 +96,12 @@ def attention_backward(
     )
 
 
+def operand_gradients(dout: Tensor, *saved: Tensor, **options: Any) -> tuple[Tensor, ...]:
+    """(dq, dk, dv) from q, k, v, out and lse, for a backward pass: autocast has no say there."""
+    terms = _read_terms(dout, draws_seed=False, **options)
+    return tuple(_BACKWARD(_tensors.as_dout(dout), *saved, None, *terms, False)[:3])
+
+
 def _read_terms(
     like: Tensor,
     /,
@@ -125,13 +129,15 @@ def _read_terms(
 ) -> _Terms:
     if not isinstance(window, (tuple, list)) or len(window) != 2:
         raise InvalidError(f"window: expected a pair (left, right), got {window!r}")
+    _tensors.check_constants(
+        scale=scale, softcap=softcap, alibi_slopes=alibi_slopes, dropout=dropout
+    )
     if not dropout:
         seed = None
     elif seed is not None:
         seed = _seed_as_array(like, seed)
     elif draws_seed and not _tensors.is_explaining():
-        # From the generator that checkpointing restores, and that a graph advances on each replay.
-        seed = torch.randint(2**62, (1,), device=like.device)
+        seed = draw_seed(like)
     return _Terms(
         bias, sinks, mask, alibi_slopes, seed, q_starts, q_lens, k_starts, k_lens, page_table,
         scale, bool(causal), window[0], window[1], q_position, softcap, dropout or 0.0,
@@ -153,11 +159,12 @@ def _seed_as_array(like: Tensor, seed: Any) -> Any:
 
 def _rows_in_sequences(q: Tensor, terms: _Terms) -> Tensor:
     """[T]: whether each packed row belongs to a sequence."""
-    starts: Any = terms.q_starts
+    starts = _tensors.as_tensor("q_starts", terms.q_starts)
     rows = torch.arange(q.shape[0], device=q.device)[:, None]
     if terms.q_lens is None:
         return ((starts[:-1] <= rows) & (rows < starts[1:])).any(-1)
-    return ((starts <= rows) & (rows < starts + terms.q_lens)).any(-1)
+    ends = starts + _tensors.as_tensor("q_lens", terms.q_lens)
+    return ((starts <= rows) & (rows < ends)).any(-1)
 
 
 def _keywords(terms: Arguments) -> dict[str, Any]:
@@ -201,7 +208,7 @@ def _save(ctx: Any, inputs: Arguments, output: tuple[Tensor, Tensor]) -> None:
 def _gradients(ctx: Any, dout: Tensor | None, dlse: Tensor | None) -> Gradients:
     out, lse, q, k, v, *tensors = ctx.saved_tensors
     terms = _Terms(*tensors, *ctx.constants)
-    dout = torch.zeros_like(out) if dout is None else _tensors.materialised(dout)
+    dout = torch.zeros_like(out) if dout is None else _tensors.as_dout(dout)
     bias_grad, sinks_grad = ctx.needs_input_grad[3:5]
 
     def run(k: Tensor, v: Tensor, terms: _Terms) -> Any:

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
+from kops._frameworks.torch_state import has_storage, is_transformed, is_watched
 from kops._plan import plan_of
 from kops.torch import _options
 from kops.torch._tensors import as_tensor
@@ -53,17 +54,18 @@ class Operator:
         save: Callable[[Any, Arguments, Any], None] | None = None,
         backward: Callable[..., Gradients] | None = None,
     ) -> None:
-        self._name = schema.partition("(")[0]
+        signature = schema.partition(") ->")[0]
+        self._name, _, parameters = signature.partition("(")
         self._kernel, self._fake, self._save, self._backward = kernel, fake, save, backward
         schema = schema.replace(") ->", ", str options) ->")
         _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
         self._registered = getattr(torch.ops.kops, self._name).default
 
-        declared = self._registered._schema.arguments[:-1]
-        self._names = tuple(argument.name for argument in declared)
-        self._takes_list = str(declared[0].type) == "List[Tensor]"
+        types, self._names = zip(*(each.split() for each in parameters.split(",")), strict=True)
+        self._takes_list = types[0] == "Tensor[]"
+        self._mutates = "!" in parameters
         self._layout_at = self._names.index("layout") if "layout" in self._names else None
-        self._tensors_at = tuple(i for i, x in enumerate(declared) if "Tensor" in str(x.type))
+        self._tensors_at = tuple(i for i, each in enumerate(types) if each.startswith("Tensor"))
         self._register()
         self._eager = self.autograd_function(kernel)
         self._transformable = self._transformable_function()
@@ -81,9 +83,9 @@ class Operator:
                 args = (*args[:index], value, *args[index + 1 :])
             is_plain = is_plain and _is_plain(value)
             requires_grad = requires_grad or value.requires_grad
-        if _is_transformed():
+        if is_transformed():
             return self._transformable.apply(*args)
-        if not is_plain or _is_watched():
+        if not is_plain or is_watched():
             return self._dispatch(args)
         if requires_grad and torch.is_grad_enabled():
             return self._eager.apply(*args)
@@ -187,7 +189,7 @@ class Operator:
         name = f"kops::{self._name}"
         _library.impl(self._name, kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(name, fake, lib=_library)
-        if not self._registered._schema.is_mutable:
+        if not self._mutates:
             torch.library.register_autograd(
                 name, backward, setup_context=setup_context, lib=_library
             )
@@ -205,24 +207,14 @@ class Operator:
 
 def runs_plainly(*tensors: Tensor) -> bool:
     """Whether nothing but autograd and autocast needs to see a call on these."""
-    if torch.compiler.is_compiling() or _is_transformed() or _is_watched():
+    if torch.compiler.is_compiling() or is_transformed() or is_watched():
         return False
     return all(map(_is_plain, tensors))
 
 
-def _is_transformed() -> bool:
-    """Forward-mode AD counts, so that a tangent is refused and never dropped."""
-    has_tangents = torch.autograd.forward_ad._current_level >= 0
-    return bool(has_tangents or torch._C._are_functorch_transforms_active())
-
-
-def _is_watched() -> bool:
-    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
-
-
 def _is_plain(tensor: Tensor) -> bool:
     # A tensor that has outlived its torch.func transform looks plain, but has no storage.
-    return type(tensor) in _PLAIN_TYPES and torch._C._has_storage(tensor) and not tensor.is_meta
+    return type(tensor) in _PLAIN_TYPES and has_storage(tensor) and not tensor.is_meta
 
 
 def _layout_to_text(layout: Any) -> str:

@@ -94,7 +94,7 @@ def _run(
             ring.gather([-1, -1, 0])  # or the others would wait for this rank forever
         raise
     if lens is None:
-        q_lens, k_lens = _exchange_lens(ring, q, k, v, zigzag, options)
+        q_lens, k_lens = _exchange_lens(ring, q, k, v, sinks, zigzag, options)
     else:
         q_lens = k_lens = _read_lens(ring, lens, q, k)
     plan = Plan(ring.rank, q_lens, k_lens, zigzag, options)
@@ -120,11 +120,12 @@ def _check(
 
 
 def _exchange_lens(
-    ring: Ring, q: Tensor, k: Tensor, v: Tensor, zigzag: bool, options: dict[str, Any]
+    ring: Ring, q: Tensor, k: Tensor, v: Tensor, sinks: Any, zigzag: bool, options: dict[str, Any]
 ) -> tuple[Sequence[int], Sequence[int]]:
     sizes = (q.shape[0], *q.shape[2:], *v.shape[2:])
     shared = (sizes, q.dtype, zigzag, options["causal"], tuple(options["window"]))
-    digest = zlib.crc32(repr((shared, options["scale"], options["softcap"])).encode())
+    terms = (options["scale"], options["softcap"], options["alibi_slopes"] is None, sinks is None)
+    digest = zlib.crc32(repr((shared, terms)).encode())
     q_lens, k_lens, digests = zip(*ring.gather([q.shape[1], k.shape[1], digest]), strict=True)
     if -1 in q_lens:
         raise InvalidError(f"group: rank {q_lens.index(-1)} refused its arguments, and says why")
@@ -196,7 +197,7 @@ def _gradients(ctx: Any, dout: Tensor | None, dlse: Tensor | None) -> Gradients:
     """Given the whole sequence's out and lse, each meeting's gradients are terms of a plain sum."""
     q, k, v, sinks, out, lse = ctx.saved_tensors
     ring, plan = ctx.ring, ctx.plan
-    dout = torch.zeros_like(out) if dout is None else _tensors.materialised(dout)
+    dout = torch.zeros_like(out) if dout is None else _tensors.as_dout(dout)
     dq, dk, dv = (x.new_zeros(x.shape, dtype=lse.dtype) for x in (q, k, v))
     wait = None
     for step, keys, values in _visitors(ring, plan, k, v):

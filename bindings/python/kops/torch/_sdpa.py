@@ -9,7 +9,9 @@ from torch import Tensor
 import kops
 from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks.torch import must_see
-from kops.torch import _attention
+from kops._frameworks.torch_state import is_autocast_on
+from kops.torch import _attention, _sdpa_usual, _tensors
+from kops.torch._operator import runs_plainly
 
 
 def scaled_dot_product_attention(
@@ -38,6 +40,11 @@ def scaled_dot_product_attention(
         scale: By default 1 / sqrt(E).
         enable_gqa: The heads of `key` and of `value` need only divide those of `query`.
     """
+    if isinstance(scale, Tensor):
+        _tensors.check_constants(scale=scale)
+    if attn_mask is None and dropout_p == 0 and _is_usual(query, key, value, enable_gqa):
+        return _sdpa_usual.attend(query, key, value, bool(is_causal), scale)
+
     for name, tensor in (("query", query), ("key", key), ("value", value)):
         _check_operand(name, tensor)
     if not 0 <= dropout_p <= 1:
@@ -47,21 +54,35 @@ def scaled_dot_product_attention(
     options = _read_mask(attn_mask, is_causal, batch, q, k)
     options.update(scale=scale, dropout=0.0 if dropout_p == 1 else dropout_p)
 
-    out = _attend(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), options)
+    out = _attend(q, k, v, options)
     if dropout_p == 1:
         out = out * 0
     return out if rank == 4 else out.reshape((*batch, *out.shape[1:])[-rank:])
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
-    """From [B, S, H, D] to [B, H, S, D]."""
-    # Callers view() the result as they would their query: either as it is, or transposed back.
-    heads_first = q.shape[1] != 1 and q.stride(2) > q.stride(1)
+def _is_usual(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> bool:
+    if not runs_plainly(q, k, v) or is_autocast_on():
+        return False
+    is_nested = q.is_nested or k.is_nested or v.is_nested
+    return not is_nested and _needs_no_views(q, k, v, enable_gqa)
+
+
+def _needs_no_views(q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool) -> bool:
+    """Whether all three are [B, heads, rows, size], and nothing has to be broadcast."""
+    q_shape, k_shape, v_shape = q.shape, k.shape, v.shape
+    if not len(q_shape) == len(k_shape) == len(v_shape) == 4:
+        return False
+    heads_fit = q_shape[1] == k_shape[1] or (enable_gqa and _divides(k_shape[1], q_shape[1]))
+    return bool(heads_fit and k_shape[1] == v_shape[1] and q_shape[0] == k_shape[0] == v_shape[0])
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, options: dict[str, Any]) -> Tensor:
+    """On [B, H, S, D]."""
+    q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
     if torch.compiler.is_compiling() or must_see([q, k, v, options.get("bias")]):
+        heads_first = _sdpa_usual.has_heads_first(query)
         return _attention.attention(q, k, v, heads_first=heads_first, **options).transpose(1, 2)
-    if not heads_first:
-        return kops.attention(q, k, v, **options).transpose(1, 2)
-    out = q.new_empty(q.shape[0], q.shape[2], q.shape[1], v.shape[3])
+    out = _sdpa_usual.new_result(query, v.shape[3])
     kops.attention(q, k, v, out=out.transpose(1, 2), **options)
     return out
 
@@ -82,11 +103,8 @@ def _as_batch_of_heads(
     q: Tensor, k: Tensor, v: Tensor, enable_gqa: bool
 ) -> tuple[tuple[int, ...], list[Tensor]]:
     """The common batch axes, and the three as [B, heads, rows, size] with those folded into B."""
-    if q.dim() == k.dim() == v.dim() == 4:  # the usual call, which needs no views
-        q_shape, k_shape, v_shape = q.shape, k.shape, v.shape
-        heads_fit = q_shape[1] == k_shape[1] or (enable_gqa and _divides(k_shape[1], q_shape[1]))
-        if heads_fit and k_shape[1] == v_shape[1] and q_shape[0] == k_shape[0] == v_shape[0]:
-            return (q_shape[0],), [q, k, v]
+    if _needs_no_views(q, k, v, enable_gqa):
+        return (q.shape[0],), [q, k, v]
 
     q, k, v = (x[(None,) * (4 - x.dim())] for x in (q, k, v))
     heads, key_heads = _count_heads(q.shape[-3], k.shape[-3], v.shape[-3], enable_gqa)

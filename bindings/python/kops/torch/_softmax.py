@@ -38,6 +38,7 @@ def softmax_backward(
     log: bool = False,
     dx: Tensor | None = None,
 ) -> Tensor:
+    _tensors.check_constants(scale=scale)
     return _tensors.delivered(_BACKWARD(dout, out, mask, axis, scale, bool(log)), dx, "dx")
 
 

@@ -1,5 +1,6 @@
 """What the operations do to tensors on their way in and out: conversion, autocast and `out=`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,8 @@ AUTOCAST_TYPES = (torch.float16, torch.bfloat16, torch.float32)
 
 def as_tensor(name: str, array: Any) -> Tensor:
     """An array of another framework, in a form that autograd can save."""
+    if isinstance(array, Tensor):
+        return array
     framework_of(name, array)  # raises for what is no array
     if hasattr(array, "__array_interface__"):
         array = array.copy()  # NumPy's may be read-only or reversed, which a tensor cannot be
@@ -50,6 +53,14 @@ def autocast_dtype(like: Tensor, out: object = None) -> torch.dtype | None:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
 
 
+def without_autocast(function: Callable[..., Any], first: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Calls an operation of kops in the types given, for drop-ins with rules of their own."""
+    if not torch.is_autocast_enabled(first.device.type):
+        return function(first, *args, **kwargs)
+    with torch.autocast(first.device.type, enabled=False):
+        return function(first, *args, **kwargs)
+
+
 def cast(dtype: torch.dtype, *values: Any) -> list[Any]:
     """Converts the tensors among `values` that autocast may: not float64, fp8 or integers."""
     return [
@@ -67,6 +78,16 @@ def cast_bias(dtype: torch.dtype, bias: Any) -> Any:
 def materialised(gradient: Tensor) -> Tensor:
     """The gradient of a sum arrives expanded from one value, which the fast kernels decline."""
     return gradient.contiguous() if 0 in gradient.stride() else gradient
+
+
+def with_dense_rows(x: Tensor) -> Tensor:
+    """The fast attention kernels decline any other, and a copy costs far less than the slow one."""
+    return x if x.stride(-1) == 1 else x.contiguous()
+
+
+def as_dout(gradient: Tensor) -> Tensor:
+    """The gradient of attention's result, in a form that the fast kernels take."""
+    return with_dense_rows(materialised(gradient))
 
 
 def summed_like(gradient: Tensor, shape: torch.Size, dtype: torch.dtype) -> Tensor:

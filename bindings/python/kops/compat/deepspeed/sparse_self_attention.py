@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
-from kops.compat._blocks import Blocks, Product, without_autocast
+from kops.compat._blocks import Blocks, Product
 from kops.compat.deepspeed._terms import MULTIPLY, Terms, check_dtype, compact, read_terms
 from kops.compat.deepspeed.matmul import MatMul
 from kops.compat.deepspeed.softmax import Softmax
 from kops.compat.deepspeed.sparsity_config import SparsityConfig
 from kops.torch._operations import attention
+from kops.torch._tensors import without_autocast
 
 DEFAULT_MAX_SEQ_LENGTH = 2048
 BASE_CONFIG = SparsityConfig(num_heads=4)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 import kops
+from kops.compat.flash_attn._attend import attend
 from kops.compat.flash_attn._scores import batched_lse, scores_of
 from kops.compat.flash_attn._shapes import check_axes
 from kops.compat.flash_attn.layers.rotary import rotate_at
@@ -89,7 +90,7 @@ def flash_attn_with_kvcache(
     if isinstance(cache_seqlens, int):
         keys["max_k_len"] = cache_seqlens + added
 
-    result = kops.attention(
+    result = attend(
         q, k_cache, v_cache, k_lens=lens, return_lse=return_softmax_lse, **keys, **scores.keywords()
     )
     return (result[0], batched_lse(result[1], scores, lens)) if return_softmax_lse else result

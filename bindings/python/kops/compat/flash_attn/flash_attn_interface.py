@@ -1,11 +1,13 @@
 """`flash_attn.flash_attn_interface`: attention on batched and on packed sequences."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 import kops
+from kops._frameworks.torch import draw_seed
+from kops.compat.flash_attn._attend import attend
 from kops.compat.flash_attn._kvcache import flash_attn_with_kvcache as flash_attn_with_kvcache
 from kops.compat.flash_attn._probabilities import as_batch, signed_probabilities
 from kops.compat.flash_attn._scores import batched_lse, packed_lse, scores_of
@@ -43,10 +45,10 @@ def flash_attn_func(
     scores = scores_of(softmax_scale, causal, window_size, softcap, alibi_slopes)
     options = {**scores.keywords(), "dropout": dropout_p}
     if not return_attn_probs:
-        return _attention(q, k, v, deterministic, **options)
+        return attend(q, k, v, deterministic, **options)
 
-    seed = _draw_seed(q) if dropout_p else None
-    out, lse = _attention(q, k, v, deterministic, seed=seed, return_lse=True, **options)
+    seed = draw_seed(q) if dropout_p else None
+    out, lse = attend(q, k, v, deterministic, seed=seed, return_lse=True, **options)
     record = q.new_empty(0)
     if seed is not None:
         record = signed_probabilities(q, k, None, scores, dropout_p, seed)
@@ -93,12 +95,12 @@ def flash_attn_varlen_func(
     else:
         options.update(page_table=block_table, k_lens=cu_seqlens_k.diff())
     if not return_attn_probs:
-        return _attention(q, k, v, deterministic, **options)
+        return attend(q, k, v, deterministic, **options)
 
     if dropout_p and block_table is not None:
         raise kops.UnsupportedError("return_attn_probs: no record of dropout with a block_table")
-    seed = _draw_seed(q) if dropout_p else None
-    out, lse = _attention(q, k, v, deterministic, seed=seed, return_lse=True, **options)
+    seed = draw_seed(q) if dropout_p else None
+    out, lse = attend(q, k, v, deterministic, seed=seed, return_lse=True, **options)
     record = q.new_empty(0)
     if seed is not None:
         batches = as_batch(q, cu_seqlens_q, max_seqlen_q), as_batch(k, cu_seqlens_k, max_seqlen_k)
@@ -200,14 +202,3 @@ def _get_block_size_n(
 ) -> int:
     """The width of the key tiles that S_dmask is scaled by. Here one tile holds any row."""
     return 2**30
-
-
-def _attention(q: Tensor, k: Tensor, v: Tensor, deterministic: bool, **options: Any) -> Any:
-    if not deterministic:
-        return kops.attention(q, k, v, **options)
-    with kops.options(deterministic=True):
-        return kops.attention(q, k, v, **options)
-
-
-def _draw_seed(like: Tensor) -> Tensor:
-    return torch.randint(2**63 - 1, (1,), device=like.device)

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from kops._errors import InvalidError
-from kops.compat._blocks import without_autocast
 from kops.torch import scaled_dot_product_attention
+from kops.torch._tensors import without_autocast
 
 
 def attention(

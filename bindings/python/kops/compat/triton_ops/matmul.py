@@ -8,7 +8,8 @@ from torch import Tensor
 
 import kops
 from kops._errors import InvalidError
-from kops.compat._blocks import torch_allows_tf32, without_autocast
+from kops.compat._blocks import torch_allows_tf32
+from kops.torch._tensors import without_autocast
 
 _ASCENDING = (torch.int8, torch.float16, torch.bfloat16, torch.float32)
 _FP8_BY_TRITON_NAME = {"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
