@@ -47,6 +47,9 @@ add_library(kops_python MODULE
   native/torch.cpp
   ${staged_files})
 target_compile_definitions(kops_python PRIVATE Py_LIMITED_API=0x030A0000)
+# At exit, CPython ends a daemon thread that asks for the GIL by unwinding its stack. This keeps
+# destructors from running then, without the GIL. Nothing that the module calls throws into it.
+target_compile_options(kops_python PRIVATE -fno-exceptions)
 target_include_directories(kops_python PRIVATE native)
 target_link_libraries(kops_python PRIVATE kops Python::Module)
 set_target_properties(kops_python PROPERTIES

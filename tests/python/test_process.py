@@ -70,6 +70,31 @@ def test_gil_is_released_during_a_call():
     """) == ["working"]
 
 
+def test_exit_while_a_daemon_thread_is_in_a_call():
+    # The worker holds borrowed tensors and waits for the GIL, which it gets only during the exit.
+    assert run("""
+        import os, sys, threading, time, numpy, kops
+        a = numpy.ones((64, 64)).view(type("Unclaimed", (numpy.ndarray,), {}))
+        kops.matmul(a, a)
+        sys.setswitchinterval(1000)
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep, write=os.write):
+                sleep(0.2)
+                write(1, b"ended")
+
+        def work():
+            while True:
+                kops.matmul(a, a)
+
+        sys.slow_exit = SlowExit()
+        threading.Thread(target=work, daemon=True).start()
+        end = time.monotonic() + 0.2
+        while time.monotonic() < end:
+            pass
+    """) == ["ended"]
+
+
 @pytest.mark.check
 @pytest.mark.usefixtures("torch")
 @pytest.mark.parametrize("order", ["kops, torch", "torch, kops"])
