@@ -96,6 +96,28 @@ class TestTorch:
         assert kops.matmul(x, weight).requires_grad
         assert kops.matmul(x, x, bias=weight).requires_grad
 
+    def test_learned_number_is_refused_beside_constant_operands(self, torch, device):
+        x = torch.ones(1, 4, 4, 4, device=device)
+        learned = torch.nn.Parameter(torch.tensor(2.0))
+        calls = [
+            ("alpha", lambda: kops.matmul(x, x, alpha=learned)),
+            ("beta", lambda: kops.matmul(x, x, beta=learned, out=x.clone())),
+            ("scale", lambda: kops.softmax(x, scale=learned)),
+            ("softcap", lambda: kops.attention(x, x, x, softcap=learned)),
+        ]
+        for name, call in calls:
+            with torch.no_grad():
+                call()
+            with pytest.raises(kops.UnsupportedError, match=f"^{name}: .*no gradient"):
+                call()
+
+    def test_explain_does_not_count_as_a_write(self, torch, device):
+        x = torch.ones(4, device=device)
+        kops.add(x, x)
+        for add in (kops.add, _direct.add):
+            kops.explain(add, x, x, out=x)
+        assert x._version == 0
+
     def test_modes_are_not_bypassed(self, torch, device):
         x = torch.ones(4, 4, device=device)
         kops.matmul(x, x)

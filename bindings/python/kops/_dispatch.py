@@ -21,6 +21,8 @@ _DIRECT = ("kops._direct", "kops.sparse._direct")
 _TORCH = ("kops.torch._operations", "kops.torch._sparse")
 _JAX = ("kops.jax._operations", "kops.jax._sparse")
 
+_NUMBERS = ("alpha", "beta", "scale", "softcap")
+
 _load = functools.cache(importlib.import_module)
 
 
@@ -47,7 +49,9 @@ def dispatch(
     if compiling:
         module = _import_while_compiling(sparse)
     elif torch is not None and isinstance(arrays[0], torch.Tensor):
-        must_see = _load("kops._frameworks.torch").must_see(arrays)
+        # A learned number goes there too, to be refused: reading it would lose its gradient.
+        numbers = [keywords[key] for key in _NUMBERS if key in keywords]
+        must_see = _load("kops._frameworks.torch").must_see(arrays + numbers)
         module = _load((_TORCH if must_see else _DIRECT)[sparse])
     else:
         module = _load((_JAX if _is_for_jax(arrays) else _DIRECT)[sparse])

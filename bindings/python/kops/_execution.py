@@ -67,6 +67,8 @@ def run_into(
     for name, array in outputs.items():
         framework_of(name, array).check_output(name, array)
     run(operation, framework, *arguments)
+    if is_dry_run():
+        return
     for name, array in outputs.items():
         framework_of(name, array).mark_written(array)
 

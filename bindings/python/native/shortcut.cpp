@@ -1,5 +1,7 @@
 #include "shortcut.hpp"
 
+#include <algorithm>
+
 namespace kops::python {
 namespace {
 
@@ -17,6 +19,13 @@ void raise_from_status(kops_status status) {
 PyObject* read_settings_from(PyObject* getter) {
   get_settings = Py_NewRef(getter);
   Py_RETURN_NONE;
+}
+
+bool Shortcut::are_constants(Items options) const {
+  const auto is_recorded = [&](PyObject* item) {
+    return item != Py_None && Framework::of(item) == framework_ && framework_->records(item);
+  };
+  return framework_ != nullptr && std::ranges::none_of(options, is_recorded);
 }
 
 bool Shortcut::prepare() {
@@ -67,8 +76,9 @@ PyObject* Shortcut::finish(kops_status status) {
     return nullptr;
   }
   if (!deliver_report()) return nullptr;
+  const bool has_run = (exec().flags & KOPS_DRY_RUN) == 0;
   for (const Argument& argument : arguments().first(given_count_)) {
-    if (argument.is_output && !framework_->mark_written(argument.array)) return nullptr;
+    if (has_run && argument.is_output && !framework_->mark_written(argument.array)) return nullptr;
   }
 
   std::array<PyObject*, 2> outputs{};

@@ -42,7 +42,7 @@ class Shortcut : public Call {
   /// Reads the options, and borrows the arrays that were added.
   template <typename Opts>
   [[nodiscard]] bool prepare(Items items, Opts& opts) {
-    return framework_ != nullptr && read_options(*this, items, opts) && prepare();
+    return are_constants(items) && read_options(*this, items, opts) && prepare();
   }
   [[nodiscard]] bool prepare();
 
@@ -64,6 +64,8 @@ class Shortcut : public Call {
   static PyObject* decline();
 
  private:
+  /// False if the framework would record one: read as a number, it would lose its gradient.
+  [[nodiscard]] bool are_constants(Items options) const;
   PyObject* finish(kops_status status);
 
   PyObject* first_;
