@@ -1,6 +1,10 @@
 """What holds for the arrays of every framework, on each device."""
 
 import itertools
+import runpy
+import sys
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -75,6 +79,17 @@ def test_frameworks_mix(backend, other, normal):
     out = kops.add(first, second)
     assert type(out) is type(first)
     np.testing.assert_array_equal(backend.get(out), x + y)
+
+
+def test_cupy_exports_an_array_with_its_device_current(monkeypatch):
+    """CuPy orders the export on the current device. Mocked, since showing it takes two GPUs."""
+    monkeypatch.setitem(sys.modules, "cupy", mock.Mock())
+    module = runpy.run_path(str(Path(kops._frameworks.__file__).with_name("cupy.py")))
+    array = mock.MagicMock(__dlpack_device__=lambda: (2, 1))
+    array.attach_mock(mock.Mock(), "__dlpack__")
+    module["CuPy"](array).capsule(array, 7)
+    steps = [name for name, *_ in array.mock_calls]
+    assert steps == ["device.__enter__", "__dlpack__", "device.__exit__"]
 
 
 @on("torch-cuda", "cupy-cuda")

@@ -44,3 +44,7 @@ class CuPy(Framework):
 
     def stream(self, array: Array) -> int:
         return int(cupy.cuda.get_current_stream(array.device.id).ptr)
+
+    def capsule(self, array: Array, stream: int | None) -> object:
+        with array.device:  # __dlpack__ orders `stream` after that of the current device
+            return super().capsule(array, stream)
