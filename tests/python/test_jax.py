@@ -107,6 +107,22 @@ def test_bfloat16_with_numbers_and_numpy_arrays(jax, normal):
     assert_same(total, x.astype(float) + 2, 1e-2)
 
 
+def test_a_number_means_the_same_after_it_passes_through_jit(jax):
+    (x,) = draw((3, 4, 2, 8))
+
+    def attend(sink, length):
+        return kops.attention(x, x, x, sinks=sink, k_lens=length)
+
+    assert_same(jax.jit(attend)(0.5, 2), attend([0.5] * 2, [2] * 3))
+
+
+def test_torch_operand_keeps_its_sign_and_loses_no_gradient(jax, torch):
+    x = jax.numpy.ones(4, "float32")
+    assert kops.add(x, torch._neg_view(torch.ones(4))).tolist() == [0] * 4
+    with pytest.raises(kops.UnsupportedError, match=r"^y: .*requires grad.*detach"):
+        kops.add(x, torch.ones(4, requires_grad=True))
+
+
 def test_eager_calls_compile_once(jax, caplog):
     (x,) = draw((1, 3, 2, 8), dtype=np.float32)
 

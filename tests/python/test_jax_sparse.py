@@ -63,6 +63,13 @@ def test_softmax(jax, layout, bias_shape):
     assert is_one_call(fused, *args)
 
 
+def test_softmax_of_one_block_without_leading_axes(jax):
+    def fused(x, bias):
+        return kops.sparse.softmax(x, Layout([[1]], 16), bias=bias)
+
+    assert_same_gradients(fused, lambda x, bias: jax.nn.softmax(x + bias), *draw((16, 16), (16,)))
+
+
 def test_second_derivatives_in_both_modes(jax):
     from jax.test_util import check_grads
 

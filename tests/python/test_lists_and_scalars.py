@@ -81,10 +81,16 @@ def test_other_operations(normal):
     assert_close(kops.sparse.softmax(x, layout, key_bias=[0] * 16), reference.softmax(x))
 
 
+def test_operand_of_a_wrong_type_is_blamed_and_not_the_number_beside_it():
+    with pytest.raises(kops.UnsupportedError, match=r"^kops_add: x: "):
+        kops.add(X.astype(np.uint8), 1)
+
+
 MISTAKES = {
     r"^k_lens: expected integers, got 2.5": lambda: kops.attention(Q, Q, Q, k_lens=[2.5, 1]),
     r"^k_lens: .*int32": lambda: kops.attention(Q, Q, Q, k_lens=[2**40, 1]),
     r"^mask: expected bools, got -inf; .*bias=": lambda: kops.softmax(X, mask=[0, 0, -np.inf]),
+    r"^mask: expected bools, got -9999; .*bias=": lambda: kops.softmax(X, mask=[0, 0, -9999]),
     r"^b: expected integers, got 0.5": lambda: kops.matmul(X.astype(np.int8), [0.5] * 3),
     r"^y: .*inhomogeneous": lambda: kops.add(X, [[1, 2, 3], [1]]),
     r"^y: expected a list of numbers, got a str": lambda: kops.add(X, ["1"]),

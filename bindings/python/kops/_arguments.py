@@ -22,7 +22,7 @@ _NAMES: dict[Role, str] = {
     "index": "q_starts q_lens k_starts k_lens page_table cache_lens starts lens",
     "as given": "dx k_cache v_cache seed",
 }
-_ROLES: dict[str, Role] = {name: role for role, names in _NAMES.items() for name in names.split()}
+ROLES: dict[str, Role] = {name: role for role, names in _NAMES.items() for name in names.split()}
 _FIXED_TYPES = {"scale": "float32", "mask": "bool", "index": "int32"}
 _LISTS_OF_PARTS = ("outs", "lses")
 _PER_HEAD = ("alibi_slopes", "sinks")
@@ -31,8 +31,8 @@ _LITERALS = (list, tuple, range, int, float)
 
 def read_arrays(operands: dict[str, Any], keywords: dict[str, Any]) -> list[Array]:
     """Returns what is given for arrays, the first operand first. Replaces lists and scalars."""
-    arrays = [value for name, value in operands.items() if name in _ROLES]
-    arrays += [value for name, value in keywords.items() if value is not None and name in _ROLES]
+    arrays = [value for name, value in operands.items() if name in ROLES]
+    arrays += [value for name, value in keywords.items() if value is not None and name in ROLES]
     for array in arrays:
         if not hasattr(array, "__dlpack__"):
             _replace_literals(operands, keywords)
@@ -58,18 +58,18 @@ def _named_arrays(
     named: list[tuple[str, Role, Array]] = []
     for name, value in operands.items():
         if name in _LISTS_OF_PARTS:
-            named += [(name, _ROLES[name], part) for part in value]
-        elif name in _ROLES:
-            named.append((name, _ROLES[name], value))
+            named += [(name, ROLES[name], part) for part in value]
+        elif name in ROLES:
+            named.append((name, ROLES[name], value))
     for name, value in keywords.items():
-        if value is not None and name in _ROLES:
+        if value is not None and name in ROLES:
             named.append((name, _keyword_role(name), value))
     return named
 
 
 def _keyword_role(name: str) -> Role:
     # What is written to the copy of a list would be lost.
-    return "as given" if name == "out" else _ROLES[name]
+    return "as given" if name == "out" else ROLES[name]
 
 
 def _replace_literals(operands: dict[str, Any], keywords: dict[str, Any]) -> None:
@@ -84,18 +84,19 @@ def _replace_literals(operands: dict[str, Any], keywords: dict[str, Any]) -> Non
             return value
         type_name = _type_name(role, operand_type)
         values = _numbers(name, value, type_name)
-        if not isinstance(values, list):
-            values = _repeated(name, role, values, operands.get("q", operands.get("k")))
+        count = repetitions(name, operands)
+        if count is not None and not isinstance(values, list):
+            values = [values] * count
         return _to_array(name, values, type_name, like)
 
     for name in list(operands):
         if name in _LISTS_OF_PARTS:
-            parts = [converted(name, _ROLES[name], part) for part in operands[name]]
+            parts = [converted(name, ROLES[name], part) for part in operands[name]]
             operands[name] = tuple(parts)
-        elif name in _ROLES:
-            operands[name] = converted(name, _ROLES[name], operands[name])
+        elif name in ROLES:
+            operands[name] = converted(name, ROLES[name], operands[name])
     for name in list(keywords):
-        if name in _ROLES:
+        if name in ROLES:
             keywords[name] = converted(name, _keyword_role(name), keywords[name])
 
 
@@ -110,7 +111,7 @@ def _operand_type(named: list[tuple[str, Role, Array]], like: Array | None) -> s
     typed = [
         value
         for name, _, value in named
-        if _ROLES[name] == "operand" and hasattr(value, "dtype")  # NumPy's scalars have one too
+        if ROLES[name] == "operand" and hasattr(value, "dtype")  # NumPy's scalars have one too
     ]
     array = _first_array(typed)
     if typed:
@@ -142,21 +143,22 @@ def _numbers(name: str, value: Any, type_name: str) -> Any:
         if not isinstance(value, (list, int, float)):
             raise InvalidError(f"{name}: expected real numbers, got {value!r}")
         return _numbers(name, value, type_name)
-    if isinstance(value, float) and "float" not in type_name:
+    is_lost = type_name == "bool" and value not in (0, 1)
+    if is_lost or (isinstance(value, float) and "float" not in type_name):
         expected = "bools" if type_name == "bool" else "integers"
         advice = "; pass an additive mask as bias=" if name == "mask" else ""
         raise InvalidError(f"{name}: expected {expected}, got {value!r}{advice}")
     return value
 
 
-def _repeated(name: str, role: Role, number: float, rows: Array | None) -> Any:
-    """One number stands for all heads or all sequences of `rows`: [B, S, H, D], or packed."""
-    shape: Shape = getattr(rows, "shape", ())
-    if name in _PER_HEAD and len(shape) >= 3:
-        return [number] * shape[-2]
-    if role == "index" and name != "page_table":
-        return [number] * (shape[0] if len(shape) == 4 else 1)
-    return number
+def repetitions(name: str, operands: dict[str, Any]) -> int | None:
+    """The heads or sequences that one number for the argument `name` stands for, if any."""
+    rows: Shape = getattr(operands.get("q", operands.get("k")), "shape", ())  # 3 axes if packed
+    if name in _PER_HEAD and len(rows) >= 3:
+        return rows[-2]
+    if ROLES.get(name) == "index" and name != "page_table":
+        return rows[0] if len(rows) == 4 else 1
+    return None
 
 
 def _to_array(name: str, values: Any, type_name: str, like: Array | None) -> Array:
@@ -172,6 +174,6 @@ def _to_array(name: str, values: Any, type_name: str, like: Array | None) -> Arr
 
             like = np.empty(0)
         framework = framework_of(name, like)
-        return framework.asarray(like, values, framework.dtype(like, type_name))
+        return framework.asarray(like, values, framework.find_dtype(like, type_name))
     except (ImportError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise blame(name, error) from error

@@ -5,7 +5,11 @@ from typing import Literal
 from kops import _native
 from kops._dispatch import dispatch, is_compiling
 from kops._enums import ACTIVATION
+from kops._errors import InvalidError
 from kops._frameworks import Array, DType
+
+# To NumPy, SciPy and JAX it means all axes, and to the C module the default one.
+_NO_AXIS = "axis: expected an integer, got None; to normalise over all axes, flatten the array"
 
 
 def matmul(
@@ -78,6 +82,8 @@ def softmax(
         mask: Broadcasts to `x`; true keeps an entry. A row with nothing kept gives zeros.
         log: Gives log-softmax.
     """
+    if axis is None:
+        raise InvalidError(_NO_AXIS)
     if not is_compiling():
         result = _native.shortcut_softmax(x, out, axis, scale, bias, mask, log)
         if result is not None:
@@ -104,5 +110,7 @@ def softmax_backward(
     Args:
         mask: Entries that it hides get zero and enter no sum, whatever they hold.
     """
+    if axis is None:
+        raise InvalidError(_NO_AXIS)
     keywords = {"axis": axis, "scale": scale, "mask": mask, "log": log, "dx": dx}
     return dispatch("softmax_backward", {"dout": dout, "out": out}, keywords)

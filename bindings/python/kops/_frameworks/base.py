@@ -18,6 +18,9 @@ _DLPACK_CUDA_MANAGED = 13
 _ON_GPU = (DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
 _LEGACY_STREAM = 1  # DLPack's number for it; the CUDA handle is 0
 
+# The types of ml_dtypes, which NumPy does not export, and their codes in DLPack.
+NARROW_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+
 
 class Framework:
     """Serves any producer through the DLPack and array API standards alone."""
@@ -43,8 +46,9 @@ class Framework:
         return getattr(self.namespace(like), name, None)
 
     def dtype(self, like: Array, name: str) -> DType:
-        """The framework's type of that name."""
-        is_type = name.startswith(("float", "bfloat", "int", "bool"))
+        """The framework's type of that name, for a result."""
+        # Without a width it is no type, as "floating", or differs between frameworks, as "float".
+        is_type = name.startswith(("float", "bfloat", "int")) and not name.isalpha()
         dtype = self.find_dtype(like, name) if is_type else None
         if dtype is None:
             raise InvalidError(

@@ -6,10 +6,7 @@ import numpy as np
 
 from kops import _native
 from kops._errors import InvalidError
-from kops._frameworks.base import Array, DType, Framework, Shape, narrow_float
-
-# The types of ml_dtypes, which NumPy does not export, and their codes in DLPack.
-_NARROW_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+from kops._frameworks.base import NARROW_CODES, Array, DType, Framework, Shape, narrow_float
 
 
 class NumPy(Framework):
@@ -65,7 +62,7 @@ class NumPy(Framework):
         return array
 
     def capsule(self, array: Array, stream: int | None) -> object:
-        code = _NARROW_CODES.get(array.dtype.type.__name__)
+        code = NARROW_CODES.get(array.dtype.type.__name__)
         if code is None:
             return super().capsule(array, stream)
         return super().capsule(array.view(f"u{array.itemsize}"), stream), code

@@ -8,20 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from kops._arguments import ROLES, repetitions
 from kops._errors import InvalidError, UnsupportedError, blame
 from kops._execution import is_dry_run
-from kops._frameworks import Array, DType
+from kops._frameworks import Array, DType, framework_of
 from kops._plan import plan_of
 from kops.jax import _launch, _placement
 from kops.jax._primitive import Arrays, Operation
 
-_OF_THE_FIRST_TYPE = frozenset({"a", "b", "x", "y", "q", "k", "v", "dout", "out"})
-_AT_LEAST_FLOAT32 = frozenset(
-    {"bias", "key_bias", "alibi_slopes", "sinks", "scale_a", "scale_b", "lse", "dlse"}
-)
-_OPTIONAL = _AT_LEAST_FLOAT32 - {"lse"} | {
-    "mask", "q_starts", "q_lens", "k_starts", "k_lens", "starts", "lens", "page_table",
-}  # fmt: skip
+_OPERANDS = {name for name, role in ROLES.items() if role == "operand"}
+_AT_LEAST_FLOAT32 = {name for name, role in ROLES.items() if role in ("term", "scale")}
+_OPTIONAL = ROLES.keys() - _OPERANDS - {"lse", "cache_lens", "k_cache", "v_cache"}
 _FLOATS = frozenset(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
 _PLAIN = (type(None), bool, int, float, str)
 
@@ -90,13 +87,15 @@ def static(name: str, value: Any) -> Any:
 
 def _as_arrays(operands: dict[str, Any]) -> Arrays:
     arrays = {name: _as_array(name, value) for name, value in operands.items()}
-    # A weakly typed array, such as a number passed through jit, takes its type from the others.
+    # A weakly typed array, such as a number passed through jit, is fitted to the others.
     if weak := [name for name, array in arrays.items() if array.weak_type]:
-        firm = (x for name, x in arrays.items() if name in _OF_THE_FIRST_TYPE and not x.weak_type)
+        firm = (x for name, x in arrays.items() if name in _OPERANDS and not x.weak_type)
         leading = next(firm, next(iter(arrays.values()))).dtype
         for name in weak:
             if (dtype := _type_beside(leading, name)) is not None:
                 arrays[name] = arrays[name].astype(dtype)
+            if arrays[name].ndim == 0 and (count := repetitions(name, arrays)) is not None:
+                arrays[name] = jnp.broadcast_to(arrays[name], (count,))
     for name, array in arrays.items():
         _placement.check_not_split(name, array)
     return arrays
@@ -105,17 +104,20 @@ def _as_arrays(operands: dict[str, Any]) -> Arrays:
 def _type_beside(leading: DType, name: str) -> DType | None:
     if name in _AT_LEAST_FLOAT32:
         return jnp.float64 if leading == jnp.float64 else jnp.float32
-    return leading if name in _OF_THE_FIRST_TYPE and leading in _FLOATS else None
+    return leading if name in _OPERANDS and leading in _FLOATS else None
 
 
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, jax.Array):
         return value
-    is_foreign = hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
+    owner = framework_of(name, value) if hasattr(value, "__dlpack__") else None
     try:
-        return jnp.from_dlpack(value) if is_foreign else jnp.asarray(value)
-    except (TypeError, ValueError, BufferError, OverflowError) as error:
-        if is_foreign or isinstance(value, np.ndarray | list | tuple | int):
+        if owner is None or isinstance(value, np.ndarray):
+            return jnp.asarray(value)
+        owner.check_guest(value)
+        return jnp.from_dlpack(owner.resolve(value))
+    except (TypeError, ValueError, BufferError, OverflowError, RuntimeError) as error:
+        if owner is not None or isinstance(value, list | tuple | int):
             raise blame(name, error) from error
         raise InvalidError(
             f"{name}: expected an array, got {type(value).__name__};"

@@ -5,11 +5,11 @@ import math
 
 from kops._errors import InvalidError
 from kops._frameworks import Array, DType, Shape
+from kops._frameworks.base import NARROW_CODES
 
 Device = tuple[int, int]
 
 _NAME = b"dltensor"
-_CODES_BY_NAME = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 _CODES_BY_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
 _new_capsule = ctypes.PYFUNCTYPE(
@@ -60,7 +60,7 @@ def address_of(buffer: Array) -> int:
 
 
 def _type_code(dtype: DType) -> int:
-    code = _CODES_BY_NAME.get(dtype.name, _CODES_BY_KIND.get(getattr(dtype, "kind", "")))
+    code = NARROW_CODES.get(dtype.name, _CODES_BY_KIND.get(getattr(dtype, "kind", "")))
     if code is None:
         raise InvalidError(f"expected a type that kops takes, got {dtype}; convert it with astype")
     return code

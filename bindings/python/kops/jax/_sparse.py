@@ -90,7 +90,7 @@ class _OverRows(Operation):
         """The head, block row and block column of each block of a sparse tensor."""
         grid = self.layout.grid
         if grid.ndim == 2:
-            heads = sparse.shape[-3] // max(self.layout.blocks, 1)
+            heads = padded(sparse.shape, 3)[-3] // max(self.layout.blocks, 1)
             grid = np.broadcast_to(grid, (heads, *grid.shape))
         return np.nonzero(grid)
 
@@ -135,7 +135,7 @@ class _SparseSoftmax(_OverRows):
         places = zip(self.coordinates(like), tiles.shape[1:4], strict=True)
         head, row, column = (np.minimum(index, extent - 1) for index, extent in places)
         kept = tiles[:, head, row, column]
-        return kept if like.ndim == 4 else kept[0]
+        return kept.reshape(kept.shape[-like.ndim :])
 
 
 class _SparseSoftmaxBackward(_OverRows):
