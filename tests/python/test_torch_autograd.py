@@ -279,6 +279,9 @@ def test_backward_functions_and_dropout_refuse_learned_options():
     x, learned = torch.ones(1, 2, 2, 2, requires_grad=True), torch.tensor(0.5, requires_grad=True)
     with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
         kops.softmax_backward(x, x, scale=learned)
+    blocks, layout = torch.ones(1, 16, 16), kops.sparse.Layout([[1]], 16)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
+        kops.sparse.softmax_backward(blocks, blocks, layout, scale=learned)
     with pytest.raises(kops.UnsupportedError, match=r"^dropout: "):
         kops.attention(x, x, x, dropout=learned)
 

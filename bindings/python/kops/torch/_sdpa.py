@@ -40,7 +40,7 @@ def scaled_dot_product_attention(
         scale: By default 1 / sqrt(E).
         enable_gqa: The heads of `key` and of `value` need only divide those of `query`.
     """
-    if isinstance(scale, Tensor):
+    if isinstance(scale, Tensor):  # the usual route would read it with autograd off
         _tensors.check_constants(scale=scale)
     if attn_mask is None and dropout_p == 0 and _is_usual(query, key, value, enable_gqa):
         return _sdpa_usual.attend(query, key, value, bool(is_causal), scale)

@@ -49,6 +49,7 @@ def softmax(
 def softmax_backward(
     dout: Tensor, out: Tensor, layout: Layout, *, scale: float = 1.0, dx: Tensor | None = None
 ) -> Tensor:
+    _tensors.check_constants(scale=scale)
     return _tensors.delivered(_BACKWARD(dout, out, layout, scale), dx, "dx")
 
 
