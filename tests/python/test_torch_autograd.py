@@ -46,6 +46,11 @@ def test_missing_derivatives_are_refused():
         dq.sum().backward()
     with pytest.raises(kops.UnsupportedError, match=r"^alibi_slopes: .*as bias"):
         kops.attention(q, k, v, alibi_slopes=torch.ones(4, requires_grad=True))
+    learned = torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: .*no gradient"):
+        kops.attention(q, k, v, scale=learned)
+    with pytest.raises(kops.UnsupportedError, match=r"^alpha: .*no gradient"):
+        kops.matmul(q, q.mT, alpha=learned)
     x = torch.ones(3)
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(x, x)
@@ -268,3 +273,21 @@ def test_each_replay_drops_anew_and_backward_agrees():
     graph.replay()
     assert not torch.equal(probabilities, first)
     assert_close(dv[0, :, 0, 0], probabilities[0, :, 0].sum(0))
+
+
+def test_backward_functions_and_dropout_refuse_learned_options():
+    x, learned = torch.ones(1, 2, 2, 2, requires_grad=True), torch.tensor(0.5, requires_grad=True)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
+        kops.softmax_backward(x, x, scale=learned)
+    blocks, layout = torch.ones(1, 16, 16), kops.sparse.Layout([[1]], 16)
+    with pytest.raises(kops.UnsupportedError, match=r"^scale: "):
+        kops.sparse.softmax_backward(blocks, blocks, layout, scale=learned)
+    with pytest.raises(kops.UnsupportedError, match=r"^dropout: "):
+        kops.attention(x, x, x, dropout=learned)
+
+
+def test_packed_out_with_numpy_offsets():
+    x, out = torch.ones(4, 2, 2, requires_grad=True), torch.zeros(4, 2, 2)
+    for lens in ({"q_starts": np.array([1, 3])}, {"q_starts": [1], "q_lens": np.array([2])}):
+        result = kops.attention(x, x, x, out=out.clone(), **lens)
+        assert_close(result[:, 0, 0], torch.tensor([0.0, 1, 1, 0]))

@@ -33,6 +33,7 @@ def softmax(
         overwrite: The result takes the memory of `x`. For autograd `x` remains the input, so a
             gradient that it retains is the input's. DeepSpeed's softmax works so.
     """
+    _tensors.check_constants(scale=scale)
     if _tensors.autocast_dtype(x, out) is not None:
         bias, key_bias = _tensors.cast_bias(x.dtype, bias), _tensors.cast_bias(x.dtype, key_bias)
     args = (x, bias, key_bias, mask, layout, scale, bool(causal), q_position, bool(nan_if_hidden))
@@ -48,6 +49,7 @@ def softmax(
 def softmax_backward(
     dout: Tensor, out: Tensor, layout: Layout, *, scale: float = 1.0, dx: Tensor | None = None
 ) -> Tensor:
+    _tensors.check_constants(scale=scale)
     return _tensors.delivered(_BACKWARD(dout, out, layout, scale), dx, "dx")
 
 

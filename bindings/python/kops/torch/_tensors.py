@@ -1,11 +1,12 @@
 """What the operations do to tensors on their way in and out: conversion, autocast and `out=`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kops._errors import InvalidError
+from kops._errors import InvalidError, UnsupportedError
 from kops._execution import is_dry_run
 from kops._frameworks import framework_of
 
@@ -14,6 +15,8 @@ AUTOCAST_TYPES = (torch.float16, torch.bfloat16, torch.float32)
 
 def as_tensor(name: str, array: Any) -> Tensor:
     """An array of another framework, in a form that autograd can save."""
+    if isinstance(array, Tensor):
+        return array
     framework_of(name, array)  # raises for what is no array
     if hasattr(array, "__array_interface__"):
         array = array.copy()  # NumPy's may be read-only or reversed, which a tensor cannot be
@@ -27,6 +30,16 @@ def is_recorded(*values: object) -> bool:
     return any(isinstance(value, Tensor) and value.requires_grad for value in values)
 
 
+def check_constants(**values: object) -> None:
+    """Refuses options that are learned, since their gradients would be lost silently."""
+    for name, value in values.items():
+        if isinstance(value, Tensor) and is_recorded(value):
+            raise UnsupportedError(
+                f"{name}: kops has no gradient for it; detach it, or to learn it, fold it into an"
+                " operand or pass its effect as bias"
+            )
+
+
 def is_explaining() -> bool:
     """Whether this is a dry run of kops.explain, which must change nothing."""
     return not torch.compiler.is_compiling() and is_dry_run()
@@ -38,6 +51,14 @@ def autocast_dtype(like: Tensor, out: object = None) -> torch.dtype | None:
         return None
     device = "cuda" if like.is_cuda else "cpu"
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+
+def without_autocast(function: Callable[..., Any], first: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """Calls an operation of kops in the types given, for drop-ins with rules of their own."""
+    if not torch.is_autocast_enabled(first.device.type):
+        return function(first, *args, **kwargs)
+    with torch.autocast(first.device.type, enabled=False):
+        return function(first, *args, **kwargs)
 
 
 def cast(dtype: torch.dtype, *values: Any) -> list[Any]:
@@ -57,6 +78,16 @@ def cast_bias(dtype: torch.dtype, bias: Any) -> Any:
 def materialised(gradient: Tensor) -> Tensor:
     """The gradient of a sum arrives expanded from one value, which the fast kernels decline."""
     return gradient.contiguous() if 0 in gradient.stride() else gradient
+
+
+def with_dense_rows(x: Tensor) -> Tensor:
+    """The fast attention kernels decline any other, and a copy costs far less than the slow one."""
+    return x if x.stride(-1) == 1 else x.contiguous()
+
+
+def as_dout(gradient: Tensor) -> Tensor:
+    """The gradient of attention's result, in a form that the fast kernels take."""
+    return with_dense_rows(materialised(gradient))
 
 
 def summed_like(gradient: Tensor, shape: torch.Size, dtype: torch.dtype) -> Tensor:
