@@ -149,6 +149,13 @@ struct QuadEpilogue {
   }
 };
 
+/// What all rows of a quad share.
+struct ColumnTerms {
+  float factor;
+  Quad<float> scales{{1, 1, 1, 1}};
+  Quad<float> biases{};
+};
+
 /// One thread's way down the quad at column `j`, a multiple of 4, from row `i`.
 class QuadWriter {
  public:
@@ -157,34 +164,31 @@ class QuadWriter {
                                         std::int64_t i, std::int64_t j, int columns)
       : terms_(terms),
         count_(columns),
-        factor_(terms.alpha),
         out_(terms.out.at(batch[MatmulProblem::kOut], i, j)),
         bias_(terms.bias.at(batch[MatmulProblem::kBias], i, j)),
         scale_a_(terms.scale_a.at(0, i, 0)),
         scale_b_(terms.scale_b.at(0, 0, j)) {}
 
-  /// Brings the scales and a bias vector into L2, at no cost in registers. Rows are as in write().
-  __device__ __forceinline__ void prefetch_terms(int rows, int step) const {
-    if (rows <= 0) return;
-    if (terms_.has_column_scales) prefetch(scale_b_);
-    if (terms_.has_column_bias) prefetch(bias_);
-    if (terms_.has_one_row_scale) prefetch(scale_a_);
+  /// Brings the scales of the rows that write() will take into L2.
+  __device__ __forceinline__ void prefetch_rows(int rows, int step) const {
 #pragma unroll 1
     for (int row = 0; terms_.has_row_scales && row < rows; row += step) {
-      prefetch(scale_a_ + row * terms_.scale_a.row_pitch);
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(scale_a_ + row * terms_.scale_a.row_pitch));
     }
   }
 
-  /// Reads the terms that all rows share, ahead of write().
-  __device__ __forceinline__ void load_columns() {
-    if (terms_.has_column_scales) scales_ = terms_.scale_b.read(scale_b_, count_);
-    if (terms_.has_column_bias) biases_ = terms_.bias.read(bias_, count_);
-    if (terms_.has_one_row_scale) factor_ *= *reinterpret_cast<const float*>(scale_a_);
+  [[nodiscard]] __device__ __forceinline__ ColumnTerms load_columns() const {
+    ColumnTerms columns{.factor = terms_.alpha};
+    if (terms_.has_column_scales) columns.scales = terms_.scale_b.read(scale_b_, count_);
+    if (terms_.has_column_bias) columns.biases = terms_.bias.read(bias_, count_);
+    if (terms_.has_one_row_scale) columns.factor *= *reinterpret_cast<const float*>(scale_a_);
+    return columns;
   }
 
   /// Finishes every `step`th of the next `rows` rows, whose sums lie `pitch` apart.
   template <class Sum>
-  __device__ __forceinline__ void write(const Sum* sums, int pitch, int rows, int step) {
+  __device__ __forceinline__ void write(const ColumnTerms& columns, const Sum* sums, int pitch,
+                                        int rows, int step) const {
     const bool as_vector = terms_.vectors && count_ >= kQuad;
 #pragma unroll 1
     for (int row = 0; row < rows; row += step) {
@@ -194,24 +198,20 @@ class QuadWriter {
       if (std::is_same_v<Sum, int> && terms_.out.dtype == DType::i32) {
         std::memcpy(&words, &quad, sizeof(words));
       } else {
-        words = terms_.out.round(result(quad, row, out));
+        words = terms_.out.round(result(columns, quad, row, out));
       }
       terms_.out.write(out, count_, as_vector, words);
     }
   }
 
  private:
-  __device__ __forceinline__ static void prefetch(const std::byte* address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-  }
-
   template <class Sum>
-  __device__ __forceinline__ Quad<float> result(const Quad<Sum>& sums, int row,
-                                                const std::byte* out) const {
+  __device__ __forceinline__ Quad<float> result(const ColumnTerms& columns, const Quad<Sum>& sums,
+                                                int row, const std::byte* out) const {
     Quad<float> values;
-    for_quad([&](int e) { values[e] = factor_ * static_cast<float>(sums[e]); });
+    for_quad([&](int e) { values[e] = columns.factor * static_cast<float>(sums[e]); });
     if (!terms_.has_row_work) {
-      for_quad([&](int e) { values[e] = values[e] * scales_[e] + biases_[e]; });
+      for_quad([&](int e) { values[e] = values[e] * columns.scales[e] + columns.biases[e]; });
       return values;
     }
 
@@ -219,14 +219,14 @@ class QuadWriter {
     if (terms_.has_row_scales) {
       row_scale = *reinterpret_cast<const float*>(scale_a_ + row * terms_.scale_a.row_pitch);
     }
-    Quad<float> addends = biases_;
+    Quad<float> addends = columns.biases;
     if (terms_.has_row_bias)
       addends = terms_.bias.read(bias_ + row * terms_.bias.row_pitch, count_);
     if (terms_.reads_out) {
       const Quad<float> before = terms_.out.read(out, count_);
       for_quad([&](int e) { addends[e] += terms_.beta * before[e]; });
     }
-    for_quad([&](int e) { values[e] = values[e] * row_scale * scales_[e] + addends[e]; });
+    for_quad([&](int e) { values[e] = values[e] * row_scale * columns.scales[e] + addends[e]; });
     if (terms_.activation != Activation::none) {
       for_quad([&](int e) { values[e] = activate(terms_.activation, values[e]); });
     }
@@ -235,13 +235,10 @@ class QuadWriter {
 
   const QuadEpilogue& terms_;
   int count_;
-  float factor_;
   std::byte* out_;
   const std::byte* bias_;
   const std::byte* scale_a_;
   const std::byte* scale_b_;
-  Quad<float> scales_{{1, 1, 1, 1}};
-  Quad<float> biases_{};
 };
 
 }  // namespace kops::cuda

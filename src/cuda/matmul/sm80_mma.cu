@@ -183,10 +183,9 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const int column = lane_index() * kQuad;
   const int columns = lines_in_tile(args.b, tile.first_column) - column;
   if (columns <= 0) return;
-  QuadWriter writer(args.epilogue, tile.batch, tile.first_row + row, tile.first_column + column,
-                    columns);
-  writer.load_columns();
-  writer.write(&sums[row * kSumPitch + column], kSumPitch,
+  const QuadWriter writer(args.epilogue, tile.batch, tile.first_row + row,
+                          tile.first_column + column, columns);
+  writer.write(writer.load_columns(), &sums[row * kSumPitch + column], kSumPitch,
                lines_in_tile(args.a, tile.first_row) - row, kThreads / kWarpSize);
 }
 

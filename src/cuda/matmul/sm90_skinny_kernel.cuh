@@ -81,6 +81,16 @@ class SumTile {
     }
   }
 
+  [[nodiscard]] __device__ __forceinline__ ColumnTerms load_terms(const Work& work) const {
+    writer(work).prefetch_rows(rows_, row_step_);
+    return writer(work).load_columns();
+  }
+
+  __device__ __forceinline__ void finish(const Work& work, const ColumnTerms& terms) const {
+    writer(work).write(terms, own(0), pitch_, rows_, row_step_);
+  }
+
+ private:
   [[nodiscard]] __device__ __forceinline__ QuadWriter writer(const Work& work) const {
     BatchOffsets batch = args_.batch_strides;
     batch[MatmulProblem::kOut] *= work.batch;
@@ -89,15 +99,6 @@ class SumTile {
             column_ + (args_.wide_rows ? 0 : work.first_line), columns_};
   }
 
-  __device__ __forceinline__ void prefetch_terms(const Work& work) const {
-    writer(work).prefetch_terms(rows_, row_step_);
-  }
-
-  __device__ __forceinline__ void finish(QuadWriter& writer) const {
-    writer.write(own(0), pitch_, rows_, row_step_);
-  }
-
- private:
   [[nodiscard]] __device__ Sum* own(int round) const {
     return sums_ + (row_ + round * row_step_) * pitch_ + column_;
   }
@@ -181,16 +182,15 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
   const auto meet_consumers = [&] { ptx::barrier_wait(1, consumer_warps * kWarpSize); };
   Consumer<Sum, kNarrow> consumer(stages, warp / kGroupWarps, work.steps);
   ptx::wait_for_previous_kernel();
-  tile.prefetch_terms(work);
+  // Later, these loads would queue behind the next kernel's prefetches.
+  const ColumnTerms terms = tile.load_terms(work);
   consumer.multiply(args.wide, args.narrow);
   // The sums take the place of the stages, which other warps may still be reading.
   meet_consumers();
   tile.take(consumer);
 
-  if (args.splits > 1) offer_shared_memory();
-  QuadWriter writer = tile.writer(work);
-  writer.load_columns();
   if (args.splits > 1) {
+    offer_shared_memory();
     wait_for_cluster();
     tile.add_splits();
     // A block's shared memory must outlast its peers' reads.
@@ -198,7 +198,7 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
   } else {
     meet_consumers();
   }
-  tile.finish(writer);
+  tile.finish(work, terms);
   if (args.splits > 1) wait_for_cluster();
 }
 
