@@ -65,7 +65,8 @@ void check_indices(const Arguments& args, const AppendProblem& problem, const De
   const auto destinations = checked_destinations(
       args.cache_lens, checked_ranges(args.rows, problem.rows, "k", problem.batch, device),
       problem.capacity, device);
-  if (args.page_table) check_pages(args.page_table, args.k_cache, destinations, device);
+  if (!args.page_table) return;
+  check_pages(args.page_table, args.k_cache, destinations, PageUse::write, device);
 }
 
 void describe(const AppendProblem& problem, TuningKey& key) {

@@ -37,6 +37,27 @@ void expect_within(const Tensor& tensor, std::int64_t index, std::int64_t value,
           " rows), got ", value);
 }
 
+/// The rows of a page that one entry of a table stands for. `end` may lie beyond the page.
+struct PageRows {
+  std::int64_t page, begin, end;
+  std::int64_t sequence, slot;
+
+  auto operator<=>(const PageRows&) const = default;
+};
+
+void expect_written_once(std::vector<PageRows> parts) {
+  std::ranges::sort(parts);
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    const PageRows& earlier = parts[i - 1];
+    const PageRows& later = parts[i];
+    if (earlier.page != later.page || earlier.end <= later.begin) continue;
+    invalid("page_table[", later.sequence, ", ", later.slot,
+            "]: expected a place of its own for each new row, got row ", later.begin, " of page ",
+            later.page, ", which page_table[", earlier.sequence, ", ", earlier.slot,
+            "] also takes");
+  }
+}
+
 }  // namespace
 
 bool should_check_indices(Call& call) {
@@ -98,21 +119,27 @@ std::vector<RowRange> checked_destinations(const Tensor& cache_lens, std::vector
 }
 
 void check_pages(const Tensor& table, const Tensor& cache, const std::vector<RowRange>& ranges,
-                 const Device& device) {
+                 PageUse use, const Device& device) {
   const HostIndices pages(table, device);
   const std::int64_t page_count = cache.shape[0];
   const std::int64_t page_size = cache.shape[1];
+  std::vector<PageRows> written;
   for (std::int64_t b = 0; b < std::ssize(ranges); ++b) {
     const auto [start, length] = ranges[b];
     if (length == 0) continue;
     for (std::int64_t slot = start / page_size; slot < ceil_div(start + length, page_size);
          ++slot) {
       const std::int64_t page = pages.at(b, slot);
-      if (page >= 0 && page < page_count) continue;
-      invalid("page_table[", b, ", ", slot, "]: expected one of the ", page_count, " pages of ",
-              cache.name, ", got ", page);
+      if (page < 0 || page >= page_count) {
+        invalid("page_table[", b, ", ", slot, "]: expected one of the ", page_count, " pages of ",
+                cache.name, ", got ", page);
+      }
+      if (use == PageUse::read) continue;
+      const std::int64_t first = start - slot * page_size;
+      written.push_back({page, std::max<std::int64_t>(first, 0), first + length, b, slot});
     }
   }
+  expect_written_once(std::move(written));
 }
 
 }  // namespace kops::ops

@@ -22,8 +22,11 @@ void expect_disjoint(std::vector<RowRange> ranges, const Tensor& starts);
 std::vector<RowRange> checked_destinations(const Tensor& cache_lens, std::vector<RowRange> ranges,
                                            std::int64_t capacity, const Device& device);
 
+/// Sequences may share the rows that they read, but not those that they write.
+enum class PageUse : std::uint8_t { read, write };
+
 /// Only the pages under `ranges` count: the rest of a table may hold anything.
 void check_pages(const Tensor& table, const Tensor& cache, const std::vector<RowRange>& ranges,
-                 const Device& device);
+                 PageUse use, const Device& device);
 
 }  // namespace kops::ops

@@ -116,5 +116,15 @@ TEST_P(BadAppend, IndicesOutOfRange) {
                  {"2 pages", "got 2"});
 }
 
+TEST_P(BadAppend, TwoRowsForOnePlace) {
+  const Array table = Array::input(device(), i32, {2, 1});
+  table.fill(1);
+  DLTensor* one_page = keep(table);
+  expect_invalid(append({.lens = indices({0, 2})}, {.page_table = one_page}),
+                 "kops_append_kv: page_table[1, 0]", {"row 2 of page 1", "page_table[0, 0]"});
+  EXPECT_EQ(append({.lens = indices({0, 3})}, {.page_table = one_page}), KOPS_OK)
+      << kops_last_error();
+}
+
 }  // namespace
 }  // namespace kops_test
