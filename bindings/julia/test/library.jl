@@ -1,0 +1,33 @@
+@testset "what is loaded" begin
+    @test Kops.version() == pkgversion(Kops)
+    @test isfile(Kops.library_path())
+    info = Kops.describe_system()
+    @test info.failures == 0
+    @test startswith(info.json, "{") && occursin("matmul", repr("text/plain", info))
+    @refuses Kops.LibraryError "has no kops_unheard_of" Kops.Raw.address(:kops_unheard_of)
+end
+
+@testset "finding the library" begin
+    loaded = abspath(Kops.library_path())
+    withenv("KOPS_LIBRARY" => joinpath(mktempdir(), "absent.so")) do
+        @refuses Kops.LibraryError r"KOPS_LIBRARY.*absent\.so"s Kops.Raw.open_library()
+    end
+
+    if Sys.which("pkg-config") !== nothing
+        directory = mktempdir()
+        package = "libdir=$(dirname(loaded))\nName: kops\nDescription: kops\nVersion: 0\n"
+        write(joinpath(directory, "kops.pc"), package)
+        withenv("PKG_CONFIG_PATH" => directory) do
+            @test Kops.Raw.open_by_pkg_config(String[]) == Kops.Raw.library()
+        end
+    end
+end
+
+@testset "the raw layer" begin
+    @test Kops.Raw.kops_exec().struct_size == sizeof(Kops.Raw.kops_exec)
+    @test Kops.Raw.kops_add(C_NULL, C_NULL, C_NULL, C_NULL) == Kops.Raw.KOPS_ERR_INVALID
+end
+
+@testset "public names are documented" begin
+    @test isempty(Docs.undocumented_names(Kops))
+end
