@@ -56,7 +56,7 @@ endef
 
 .PHONY: library all run test test-cpp test-python check check-cpp check-cpu check-python \
   check-bench check-install check-emulated lint lint-python lint-cpp format install wheel pack \
-  release-check clean
+  release-check clean bindings
 MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -115,6 +115,11 @@ format: $(call tools,lint)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# Python's module is not committed: SWIG generates it in each build, so it cannot be stale.
+bindings: $(NEED_CMAKE) $(call tools,build)
+	$(call configure,TESTS EXAMPLES PYTHON)
+	$(CMAKE) --build $(BUILD) --target kops_python_wrapper
+
 install: library
 	$(CMAKE) --install $(BUILD) --prefix "$(PREFIX)"
 
@@ -148,3 +153,6 @@ $(VENV)/.has-%: pyproject.toml $(VENV)/.ready
 $(ACTIVATIONS): tests/python/save_gpt2_activations.py | $(call tools,check)
 	mkdir -p $(@D)
 	$(BIN)/python $< $@
+
+# Each language's fragment adds itself to bindings, check, lint, format and clean.
+include $(sort $(wildcard make/*.mk))

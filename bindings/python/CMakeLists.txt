@@ -16,6 +16,7 @@ add_custom_command(
     -o "${wrapper}" "${CMAKE_CURRENT_SOURCE_DIR}/native/kops.i"
   DEPENDS native/kops.i "${PROJECT_SOURCE_DIR}/include/kops/kops.h"
   VERBATIM)
+add_custom_target(kops_python_wrapper DEPENDS "${wrapper}")
 set_source_files_properties("${wrapper}" PROPERTIES
   COMPILE_OPTIONS "-Wno-unused-parameter;-Wno-missing-field-initializers")
 
@@ -46,6 +47,7 @@ add_library(kops_python MODULE
   native/shortcut_operations.cpp
   native/torch.cpp
   ${staged_files})
+add_dependencies(kops_python kops_python_wrapper)
 target_compile_definitions(kops_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(kops_python PRIVATE native)
 target_link_libraries(kops_python PRIVATE kops Python::Module)
