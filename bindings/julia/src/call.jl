@@ -1,4 +1,5 @@
 # One call of an operation: turns arguments into pointers, and keeps what they point to alive.
+# Each combination of keywords compiles an operation anew, so its parts are kept out of line.
 
 """
 Every pointer that a `Call` hands out leads into an object in `held`, and `launch` preserves the
@@ -34,7 +35,7 @@ function tensor(call::Call, x::AbstractArray, type::Raw.DLDataType, place::Place
 end
 
 "An input that is not strided, such as a `BitArray` or a range, is copied."
-function input(call::Call, name::Symbol, x::AbstractArray)
+@noinline function input(call::Call, name::Symbol, x::AbstractArray)
     type = element_type(name, eltype(x))
     place = placement(x)
     place === nothing || return tensor(call, x, type, place)
@@ -42,7 +43,7 @@ function input(call::Call, name::Symbol, x::AbstractArray)
     return tensor(call, copied, type, placement(copied))
 end
 
-function output(call::Call, name::Symbol, x::AbstractArray)
+@noinline function output(call::Call, name::Symbol, x::AbstractArray)
     type = element_type(name, eltype(x))
     place = @something placement(x) invalid(name, "a strided array to write to", typeof(x))
     return tensor(call, x, type, place)
@@ -88,7 +89,7 @@ function can_share(first::Device, second::Device)
     return !(first.kind == second.kind == :cuda) || first.id == second.id
 end
 
-function raw_exec(call::Call, exec::Exec, report::Base.RefValue{Raw.kops_report})
+@noinline function raw_exec(call::Call, exec::Exec, report::Base.RefValue{Raw.kops_report})
     workspace, workspace_size = scratch(call, exec.workspace)::Tuple{Ptr{Cvoid},Int}
     report_pointer = Base.unsafe_convert(Ptr{Raw.kops_report}, hold(call, report))
     return Raw.kops_exec(;
@@ -99,7 +100,9 @@ function raw_exec(call::Call, exec::Exec, report::Base.RefValue{Raw.kops_report}
 end
 
 "Calls `operation(arguments..., exec)` of the raw layer, and throws if it fails."
-function launch(call::Call, operation, arguments::Tuple, exec::Exec; reword=with_axes_reversed)
+@noinline function launch(
+    call::Call, operation, arguments::Tuple, exec::Exec; reword=with_axes_reversed
+)
     report = Ref(Raw.kops_report())
     exec_pointer = pointer_to(call, raw_exec(call, exec, report))
     check(GC.@preserve(call, operation(arguments..., exec_pointer)), reword)

@@ -18,7 +18,7 @@ function library()
     return Ptr{Cvoid}(HANDLE[])
 end
 
-function open_library()
+function open_library(name::String=SONAME)
     failures = String[]
     chosen = get(ENV, "KOPS_LIBRARY", "")
     if !isempty(chosen)
@@ -26,7 +26,7 @@ function open_library()
         handle === nothing || return handle
         throw(LibraryError("KOPS_LIBRARY should name the file $SONAME: $(only(failures))"))
     end
-    handle = @something try_open(SONAME, failures) open_by_pkg_config(failures) Some(nothing)
+    handle = @something try_open(name, failures) open_by_pkg_config(name, failures) Some(nothing)
     handle === nothing || return handle
     throw(LibraryError("""
         libkops was not found. Install it with `make install PREFIX=...`, then set KOPS_LIBRARY to \
@@ -45,11 +45,11 @@ function try_open(path::String, failures::Vector{String})
     end
 end
 
-function open_by_pkg_config(failures::Vector{String})
+function open_by_pkg_config(name::String, failures::Vector{String})
     Sys.which("pkg-config") === nothing && return nothing
     query = pipeline(ignorestatus(`pkg-config --variable=libdir kops`); stderr=devnull)
     directory = replace(readchomp(query), "\\ " => " ")
-    return isempty(directory) ? nothing : try_open(joinpath(directory, SONAME), failures)
+    return isempty(directory) ? nothing : try_open(joinpath(directory, name), failures)
 end
 
 function address(name::Symbol)

@@ -13,13 +13,15 @@ end
         @refuses Kops.LibraryError r"KOPS_LIBRARY.*absent\.so"s Kops.Raw.open_library()
     end
 
-    if Sys.which("pkg-config") !== nothing
-        directory = mktempdir()
-        package = "libdir=$(dirname(loaded))\nName: kops\nDescription: kops\nVersion: 0\n"
-        write(joinpath(directory, "kops.pc"), package)
-        withenv("PKG_CONFIG_PATH" => directory) do
-            @test Kops.Raw.open_by_pkg_config(String[]) == Kops.Raw.library()
-        end
+    # Under another name, which the system's loader cannot find.
+    directory = mktempdir()
+    package = "libdir=$directory\nName: kops\nDescription: kops\nVersion: 0\n"
+    write(joinpath(directory, "kops.pc"), package)
+    withenv("KOPS_LIBRARY" => nothing, "PKG_CONFIG_PATH" => directory) do
+        @refuses Kops.LibraryError "set KOPS_LIBRARY to" Kops.Raw.open_library("librenamed.so")
+        symlink(loaded, joinpath(directory, "librenamed.so"))
+        has_pkg_config = Sys.which("pkg-config") !== nothing
+        @test Kops.Raw.open_library("librenamed.so") == Kops.Raw.library() skip = !has_pkg_config
     end
 end
 
