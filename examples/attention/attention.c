@@ -16,11 +16,8 @@ static void sample(float* values, int count, int step) {
 }
 
 static DLTensor view(float* values, int64_t shape[4]) {
-  return (DLTensor){.data = values,
-                    .device = {kDLCPU, 0},
-                    .ndim = 4,
-                    .dtype = {kDLFloat, 32, 1},
-                    .shape = shape};
+  return (DLTensor){
+      .data = values, .device = {kDLCPU, 0}, .ndim = 4, .dtype = {kDLFloat, 32, 1}, .shape = shape};
 }
 
 int main(void) {

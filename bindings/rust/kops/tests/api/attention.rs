@@ -168,3 +168,15 @@ fn gradients_match_central_differences() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn extreme_numbers_are_harmless_or_refused() -> Result<()> {
+    let inputs = inputs(3, 5);
+    let (views, plain) = (inputs.each_ref().map(Array::view), AttentionOptions::new());
+    let expected = attend(views, &plain)?;
+    let unbounded = plain.window_right(usize::MAX).max_q_len(usize::MAX).max_k_len(usize::MAX);
+    assert_same(&attend(views, &unbounded)?, &expected);
+    assert_invalid(attend(views, &plain.causal(true).q_position(i64::MAX)), "q_position");
+    assert_invalid(attend(views, &plain.dropout(f64::NAN)), "dropout");
+    Ok(())
+}

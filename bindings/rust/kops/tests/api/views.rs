@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::{ptr, thread};
 
-use kops::{DType, Device, ErrorKind, Exec, InPlace, Result, View, ViewMut};
+use kops::{DType, Device, ErrorKind, Exec, InPlace, Result, Tune, View, ViewMut};
 
 use crate::support::{Array, assert_close, assert_invalid, read};
 
@@ -128,7 +128,7 @@ fn devices_cannot_be_mixed() -> Result<()> {
 #[test]
 fn a_placeholder_never_runs() -> Result<()> {
     let mut out = ViewMut::placeholder(DType::F32, &[4, 8], Device::Cpu)?.slice(0, 1..)?;
-    kops::add(InPlace, InPlace, &mut out, Exec::new().dry_run(true))?;
+    kops::add(InPlace, InPlace, &mut out, Exec::new().dry_run(true).tune(Tune::On))?;
     assert_invalid(kops::add(InPlace, InPlace, &mut out, Exec::new()), "got NULL");
     let grid = View::placeholder(DType::Bool, &[2, 2], Device::Cpu)?.flip(0)?;
     assert_invalid(kops::Layout::new(&grid, 16), "got NULL");
