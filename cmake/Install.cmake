@@ -1,5 +1,6 @@
 # Install rules. Every path in the CMake package and in kops.pc is relative to the file that holds
-# it, so a prefix can be moved. Components: `runtime` is the library, `development` the rest.
+# it, so a prefix can be moved. Components: `runtime` is the library and kops-info, and
+# `development` the rest.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -23,6 +24,9 @@ endif()
 install(TARGETS kops EXPORT kops-targets
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" ${user_dlpack_dir})
+file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_property(TARGET kops-info APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+install(TARGETS kops-info RUNTIME COMPONENT runtime)
 install(FILES LICENSE TYPE DOC COMPONENT runtime)
 install(DIRECTORY include/kops TYPE INCLUDE COMPONENT development)
 

@@ -40,6 +40,12 @@ endif()
 
 add_library(kops SHARED
   api/kops.cpp
+  info/examine.cpp
+  info/json.cpp
+  info/matrix.cpp
+  info/probes.cpp
+  info/text.cpp
+  info/trial.cpp
   layout/layout.cpp
   layout/planner.cpp
   layout/teams.cpp
@@ -71,3 +77,7 @@ if(KOPS_CUDA)
 else()
   target_sources(kops PRIVATE cuda/absent.cpp)
 endif()
+
+add_executable(kops-info info/main.cpp)
+target_link_libraries(kops-info PRIVATE kops)
+set_target_properties(kops-info PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

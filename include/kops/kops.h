@@ -158,6 +158,10 @@ typedef struct kops_exec {
  * the default: $KOPS_CACHE_DIR, else $XDG_CACHE_HOME/kops, else ~/.cache/kops. */
 KOPS_API kops_status kops_set_cache_dir(const char* path);
 
+/** Writes where tuning results are kept now, which need not exist yet; empty when the environment
+ * names no place. The string lasts until this thread's next call of this function. */
+KOPS_API kops_status kops_cache_dir(const char** path);
+
 /** Let each CPU call of this process use up to `count` threads, its caller's included: 1 to 4096.
  * Zero restores the default: $KOPS_NUM_THREADS, else the affinity mask capped by the cgroup's
  * quota. Calls that have begun keep their count. A call's workspace size depends on the count. */
@@ -165,6 +169,32 @@ KOPS_API kops_status kops_set_num_threads(int64_t count);
 
 /** Writes how many threads a CPU call may use now. Fails if that rests on a bad variable. */
 KOPS_API kops_status kops_num_threads(int64_t* count);
+
+/* ---- What works on this machine -------------------------------------------------------------- */
+
+enum kops_system_flag {
+  /** Also run each operation in each type on each device, and check its result. */
+  KOPS_SELF_TEST = 1
+};
+
+/** Written on success, and only up to `struct_size`. Its strings are UTF-8, belong to kops, and
+ * last until this thread's next kops_system_describe(). */
+typedef struct kops_system_info {
+  size_t struct_size;
+  /** For people. The wording may change. */
+  const char* text;
+  /** The same facts for programs, as one JSON object that only gains keys. */
+  const char* json;
+  /** The trials that should have worked and did not. Without KOPS_SELF_TEST they are dry runs. */
+  int64_t failures;
+} kops_system_info;
+#define KOPS_SYSTEM_INFO_INIT KOPS_STRUCT_INIT(kops_system_info)
+
+/** Describes the devices, the driver, cuBLASLt, the cache, and which kernel serves each operation
+ * in each type, with the reason and the remedy for each gap. A missing GPU is a finding, and no
+ * error. `flags` is a sum of kops_system_flag. It starts CUDA on every visible GPU, must not be
+ * called during a graph capture, and counts as a call that asks for a report. */
+KOPS_API kops_status kops_system_describe(uint32_t flags, kops_system_info* info);
 
 /* ---- Matmul ---------------------------------------------------------------------------------- */
 

@@ -5,11 +5,14 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <string>
 
 #include "api/struct_reader.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/per_thread.hpp"
 #include "cpu/thread_count.hpp"
+#include "info/findings.hpp"
 #include "layout/layout.hpp"
 #include "ops/operations.hpp"
 #include "tune/store.hpp"
@@ -45,6 +48,11 @@ kops_status guarded(const char* function, const Body& body) noexcept {
   }
 }
 
+/// The strings that the caller borrows.
+struct Lent {
+  std::string cache_directory, system_text, system_json;
+};
+
 kops_exec read_exec(const kops_exec* given) {
   const kops_exec exec = read_struct("exec", given);
   if (exec.report != nullptr) check_struct_size("exec.report", *exec.report);
@@ -69,6 +77,7 @@ kops_status sparse_product(const char* function, ops::SparseProduct kind,
 }  // namespace kops::api
 
 using kops::api::guarded;
+using kops::api::Lent;
 using kops::api::read_exec;
 using kops::api::read_struct;
 using kops::api::required;
@@ -87,12 +96,38 @@ kops_status kops_set_cache_dir(const char* path) {
   return guarded(__func__, [&] { kops::tune::set_cache_directory(path); });
 }
 
+kops_status kops_cache_dir(const char** path) {
+  return guarded(__func__, [&] {
+    const char*& result = required("path", path);
+    std::string& directory = kops::per_thread<Lent>().cache_directory;
+    directory = kops::tune::cache_directory();
+    result = directory.c_str();
+  });
+}
+
 kops_status kops_set_num_threads(int64_t count) {
   return guarded(__func__, [&] { kops::cpu::set_thread_count(count); });
 }
 
 kops_status kops_num_threads(int64_t* count) {
   return guarded(__func__, [&] { required("count", count) = kops::cpu::thread_count(); });
+}
+
+kops_status kops_system_describe(uint32_t flags, kops_system_info* info) {
+  return guarded(__func__, [&] {
+    kops::api::check_struct_size("info", required("info", info));
+    if (flags > KOPS_SELF_TEST) {
+      kops::invalid("flags: expected a sum of kops_system_flag (at most 1), got ", flags);
+    }
+    const kops::info::Findings findings = kops::info::examine(flags == KOPS_SELF_TEST);
+    auto& lent = kops::per_thread<Lent>();
+    lent.system_text = to_text(findings);
+    lent.system_json = to_json(findings);
+    kops::api::write_struct(*info, {.struct_size = 0,
+                                    .text = lent.system_text.c_str(),
+                                    .json = lent.system_json.c_str(),
+                                    .failures = findings.failures});
+  });
 }
 
 kops_status kops_matmul(const DLTensor* a, const DLTensor* b, DLTensor* out,

@@ -25,6 +25,7 @@ struct Origin;
 // NOLINTBEGIN(bugprone-sizeof-expression): a last field may be a pointer
 KOPS_STRUCT_ORIGIN(kops_report, declined_count);
 KOPS_STRUCT_ORIGIN(kops_exec, report);
+KOPS_STRUCT_ORIGIN(kops_system_info, failures);
 KOPS_STRUCT_ORIGIN(kops_matmul_opts, tf32);
 KOPS_STRUCT_ORIGIN(kops_softmax_opts, log);
 KOPS_STRUCT_ORIGIN(kops_layout_info, blocks);

@@ -42,6 +42,7 @@ add_library(kops_cuda OBJECT
   measuring.cu
   memory.cpp
   runtime.cpp
+  survey.cpp
   softmax/backward.cu
   softmax/forward.cu
   softmax/generic.cu

@@ -75,6 +75,11 @@ void store_choice(const std::string& key, const std::string& choice,
   forget_plans();
 }
 
+std::string cache_directory() {
+  const std::scoped_lock lock(process_local<Memory>().mutex);
+  return directory();
+}
+
 void set_cache_directory(const char* path) {
   if (path != nullptr && *path == '\0') invalid("path: expected a directory or NULL, got \"\"");
   auto& memory = process_local<Memory>();

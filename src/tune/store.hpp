@@ -17,6 +17,9 @@ std::optional<std::string> load_choice(const std::string& key, Misses misses);
 void store_choice(const std::string& key, const std::string& choice,
                   const std::optional<std::string>& stale);
 
+/// Empty when nothing is kept on disk.
+std::string cache_directory();
+
 /// Null restores the default.
 void set_cache_directory(const char* path);
 

@@ -20,6 +20,7 @@ TEST(Header, StructsOnlyGrowAtTheEnd) {
   // The last field of each struct in the first release.
   EXPECT_EQ(offsetof(kops_report, declined_count), 64U);
   EXPECT_EQ(offsetof(kops_exec, report), 48U);
+  EXPECT_EQ(offsetof(kops_system_info, failures), 24U);
   EXPECT_EQ(offsetof(kops_matmul_opts, tf32), 60U);
   EXPECT_EQ(offsetof(kops_softmax_opts, log), 56U);
   EXPECT_EQ(offsetof(kops_attention_opts, layout), 200U);
@@ -31,6 +32,15 @@ TEST(Header, StructsOnlyGrowAtTheEnd) {
 TEST(Header, HasTheVersionOfTheLibrary) {
   EXPECT_EQ(kops_version(),
             text(KOPS_VERSION_MAJOR, ".", KOPS_VERSION_MINOR, ".", KOPS_VERSION_PATCH));
+}
+
+TEST(System, RefusesBadArguments) {
+  kops_system_info info = KOPS_SYSTEM_INFO_INIT, unsized{};
+  EXPECT_EQ(kops_system_describe(2, &info), KOPS_ERR_INVALID);
+  EXPECT_EQ(info.text, nullptr);
+  EXPECT_EQ(kops_system_describe(0, &unsized), KOPS_ERR_INVALID);
+  EXPECT_EQ(kops_system_describe(0, nullptr), KOPS_ERR_INVALID);
+  EXPECT_EQ(kops_cache_dir(nullptr), KOPS_ERR_INVALID);
 }
 
 TEST(LastError, BelongsToItsThreadAndOutlivesSuccess) {

@@ -23,9 +23,18 @@ from kops._errors import (
     NoMemoryError,
     UnsupportedError,
 )
-from kops._execution import Report, explain, num_threads, options, set_cache_dir, set_num_threads
+from kops._execution import (
+    Report,
+    cache_dir,
+    explain,
+    num_threads,
+    options,
+    set_cache_dir,
+    set_num_threads,
+)
 from kops._native import kops_version as _kops_version
 from kops._operations import add, matmul, softmax, softmax_backward
+from kops._system import SystemInfo, describe_system
 
 __version__ = _kops_version()
 
@@ -37,12 +46,15 @@ __all__ = [
     "InvalidError",
     "NoMemoryError",
     "Report",
+    "SystemInfo",
     "UnsupportedError",
     "__version__",
     "add",
     "append_kv",
     "attention",
     "attention_backward",
+    "cache_dir",
+    "describe_system",
     "explain",
     "matmul",
     "merge_attention",

@@ -185,6 +185,14 @@ def set_cache_dir(path: str | os.PathLike[str] | None) -> None:
         raise from_status(status)
 
 
+def cache_dir() -> str | None:
+    """Where tuning results are kept now. None when the environment names no place."""
+    status, path = _native.kops_cache_dir()
+    if status:
+        raise from_status(status)
+    return os.fsdecode(path) or None
+
+
 def set_num_threads(count: int) -> None:
     """Lets each CPU call of this process use up to `count` threads, its caller's included.
 

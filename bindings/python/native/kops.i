@@ -85,7 +85,26 @@
   $result = Py_BuildValue("(NL)", $result, static_cast<long long>(*$1));
 }
 
+/* kops_cache_dir returns (status, bytes). */
+%typemap(in, numinputs=0) const char** path (const char* written = "") {
+  $1 = const_cast<$1_ltype>(&written);
+}
+%typemap(argout) const char** path {
+  $result = Py_BuildValue("(Ny)", $result, *$1);
+}
+
+/* kops_system_describe returns (status, text, json, failures). */
+%typemap(in, numinputs=0) kops_system_info* (kops_system_info written = {}) {
+  written.struct_size = sizeof(written);
+  $1 = &written;
+}
+%typemap(argout) kops_system_info* {
+  $result = Py_BuildValue("(NzzL)", $result, $1->text, $1->json,
+                          static_cast<long long>($1->failures));
+}
+
 %apply int { kops_status };
+%apply unsigned int { uint32_t };
 %apply long long { int64_t };
 
 /* These need the GIL, so they come before its release below. */

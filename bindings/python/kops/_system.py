@@ -1,0 +1,29 @@
+"""What works on this machine."""
+
+from typing import NamedTuple
+
+from kops import _native
+from kops._errors import from_status
+
+
+class SystemInfo(NamedTuple):
+    """What `kops info` prints."""
+
+    text: str
+    """For people. The wording may change."""
+    json: str
+    """The same facts for programs, as one JSON object that only gains keys."""
+    failures: int
+    """The trials that should have worked and did not."""
+
+
+def describe_system(*, self_test: bool = False) -> SystemInfo:
+    """Describes the devices, and which kernel serves each operation in each type.
+
+    It starts CUDA on every visible GPU. With `self_test` it also runs and checks each of them.
+    """
+    flags = _native.KOPS_SELF_TEST if self_test else 0
+    status, text, json, failures = _native.kops_system_describe(flags)
+    if status:
+        raise from_status(status)
+    return SystemInfo(text, json, failures)
