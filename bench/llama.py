@@ -18,9 +18,10 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 import kops.transformers
 from bench import timing
+from kops._timing import Effort, Reading, median_seconds
 
 PEER = "sdpa"
-EFFORT = timing.Effort(cpu_sample_seconds=0, seconds_per_contender=1, min_rounds=6, max_rounds=20)
+EFFORT = Effort(cpu_sample_seconds=0, seconds_per_contender=1, min_rounds=6, max_rounds=20)
 IGNORED_LABEL = -100
 PADDED_SHARES = (1, 0.75)  # Of the tokens, in each row of a padded batch.
 
@@ -77,7 +78,7 @@ class Side:
         self._model.set_attn_implementation(self._name)
         return self._work().float()
 
-    def sample(self) -> timing.Reading:
+    def sample(self) -> Reading:
         self._model.set_attn_implementation(self._name)
         seconds = timing.wall_seconds(self._work, self._model.device.type)
         return lambda: seconds
@@ -89,7 +90,7 @@ def report(name: str, model: Any, work: Callable[[], Tensor], tolerance: float) 
     ours, theirs = (side.fresh_result() for side in sides)
     distance = float((ours - theirs).norm() / theirs.norm())
     agrees = distance <= tolerance
-    seconds, peer_seconds = timing.median_seconds(sides, EFFORT)
+    seconds, peer_seconds = median_seconds(sides, EFFORT)
     verdict = f"{peer_seconds / seconds:.3f}x" if agrees else "FAILED"
     times = f"{seconds * 1e3:8.2f} {peer_seconds * 1e3:8.2f}"
     print(f"{name:<32} {times} {verdict:>7} {distance:9.1e}", flush=True)

@@ -8,6 +8,7 @@ import kops
 from bench import timing
 from bench.accuracy import tensors_of
 from bench.case import Case, Contender, Inputs
+from kops._timing import QUICK, THOROUGH, Effort, median_seconds
 
 FALLBACK_KERNEL = "generic"
 
@@ -25,8 +26,8 @@ class Settings:
     cache: str | None = None
     """A directory in which each case gets an empty tuning cache."""
 
-    def effort(self) -> timing.Effort:
-        effort = timing.QUICK if self.quick else timing.THOROUGH
+    def effort(self) -> Effort:
+        effort = QUICK if self.quick else THOROUGH
         return effort._replace(max_rounds=self.rounds or effort.max_rounds)
 
 
@@ -100,7 +101,7 @@ class Row:
 class Race:
     """The contenders of one case, on the same inputs."""
 
-    def __init__(self, case: Case, effort: timing.Effort) -> None:
+    def __init__(self, case: Case, effort: Effort) -> None:
         self._case = case
         self._effort = effort
         self._input_sets = timing.make_input_sets(case)
@@ -127,7 +128,7 @@ class Race:
     def run(self) -> None:
         if not self._entrants:
             return
-        medians = timing.median_seconds([timer for _, timer in self._entrants], self._effort)
+        medians = median_seconds([timer for _, timer in self._entrants], self._effort)
         for (outcome, _), seconds in zip(self._entrants, medians, strict=True):
             outcome.seconds = seconds
 

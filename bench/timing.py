@@ -1,39 +1,21 @@
 """Times contenders in turn: graph replays on a GPU, the wall clock on the CPU."""
 
 import math
-import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import torch
 
 from bench.accuracy import Result, poison, tensors_of
 from bench.case import Case, Contender, Inputs
-from bench.threads import wait_until_others_sleep
+from kops._timing import Effort, Reading, Sampler, wait_until_others_sleep
 
 L2_MULTIPLE = 3  # The cache does not evict in strict order, so merely exceeding it is not enough.
 GPU_SAMPLE_SECONDS = 2e-3  # Hides the few microseconds that launching a graph takes.
 
 
-class Effort(NamedTuple):
-    cpu_sample_seconds: float
-    seconds_per_contender: float
-    min_rounds: int
-    max_rounds: int
-
-
-THOROUGH = Effort(cpu_sample_seconds=20e-3, seconds_per_contender=0.2, min_rounds=6, max_rounds=40)
-QUICK = Effort(cpu_sample_seconds=1e-3, seconds_per_contender=0.02, min_rounds=2, max_rounds=8)
-
-Reading = Callable[[], float]
-"""Waits for a sample and returns its seconds per call."""
-
-
-class Timer(Protocol):
-    def sample(self) -> Reading:
-        """Starts one sample."""
-
+class Timer(Sampler, Protocol):
     def fresh_result(self) -> Result:
         """The result for the first input set, made as it is timed, in memory that held NaN."""
 
@@ -142,22 +124,3 @@ def make_input_sets(case: Case) -> list[Inputs]:
     l2_bytes = torch.cuda.get_device_properties(case.device).L2_cache_size
     count = max(2, math.ceil(L2_MULTIPLE * l2_bytes / case.bytes_moved()))
     return [case.make_inputs() for _ in range(count)]
-
-
-def median_seconds(timers: Sequence[Timer], effort: Effort) -> list[float]:
-    """Each timer's median. Their order flips each round, so that throttling hits all alike."""
-    start = time.perf_counter()
-    for timer in timers:
-        timer.sample()()
-    mean_sample_seconds = (time.perf_counter() - start) / len(timers)
-    rounds = round(effort.seconds_per_contender / mean_sample_seconds)
-    rounds = min(max(rounds, effort.min_rounds), effort.max_rounds)
-
-    # Samples are read only at the end, so a GPU never waits for the host between them.
-    readings: list[list[Reading]] = [[] for _ in timers]
-    order = list(range(len(timers)))
-    for _ in range(rounds):
-        for index in order:
-            readings[index].append(timers[index].sample())
-        order.reverse()
-    return [statistics.median(read() for read in samples) for samples in readings]

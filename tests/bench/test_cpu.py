@@ -11,11 +11,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from bench import suites, threads
+from bench import suites
 from bench.__main__ import make_parser, select_cases
 from bench.measure import Growth, Outcome, Row, Settings, measure
 from bench.report import SuiteReport
 from bench.suites.attention import Shape
+from kops._timing import wait_until_others_sleep
 
 SETTINGS = Settings(quick=True)
 MATMUL = {"m": 70, "n": 80, "k": 90}
@@ -112,8 +113,8 @@ def test_a_sample_waits_for_a_busy_thread():
     try:
         with pytest.raises(TimeoutError, match="still spin"):  # noqa: PT012
             for _ in range(100_000):  # The thread also sleeps now and then, waiting for the GIL.
-                threads.wait_until_others_sleep(patience=0)
+                wait_until_others_sleep(patience=0)
     finally:
         stop.set()
         thread.join()
-    threads.wait_until_others_sleep()
+    wait_until_others_sleep()

@@ -4,13 +4,14 @@ import pytest
 import transformers
 
 import kops.transformers
-from bench import llama, timing
+from bench import llama
+from kops._timing import QUICK
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr("sys.argv", ["llama", "--device", "cpu"])
-    monkeypatch.setattr(llama, "EFFORT", timing.QUICK)
+    monkeypatch.setattr(llama, "EFFORT", QUICK)
 
 
 def test_every_case_is_timed(capsys):
