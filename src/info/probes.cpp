@@ -15,12 +15,7 @@ namespace {
 std::shared_ptr<const kops_layout> one_block() {
   std::uint8_t kept = 1;
   std::array<std::int64_t, 2> shape{1, 1};
-  DLTensor grid{};
-  grid.data = &kept;
-  grid.device = {kDLCPU, 0};
-  grid.ndim = 2;
-  grid.dtype = {kDLUInt, 8, 1};
-  grid.shape = shape.data();
+  const DLTensor grid{&kept, {kDLCPU, 0}, 2, {kDLUInt, 8, 1}, shape.data(), nullptr, 0};
   return std::shared_ptr<const kops_layout>(ops::create_layout(&grid, kSide));
 }
 

@@ -43,7 +43,7 @@ class Trial {
     Shape shape;
     DType dtype{};
     Buffer memory;
-    DLTensor tensor{};
+    DLTensor tensor{nullptr, {kDLCPU, 0}, 0, {}, nullptr, nullptr, 0};
     /// Empty for an input.
     Matrix expected;
   };

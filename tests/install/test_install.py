@@ -54,6 +54,10 @@ def test_cmake_project_finds_the_package(prefix, tmp_path):
     assert run(tmp_path / "consumer").endswith(PRODUCT)
 
 
+def test_kops_info_finds_its_library(prefix):
+    assert run(prefix / "bin/kops-info", "--check").endswith(" 0 failed")
+
+
 def test_nothing_refers_to_the_checkout_or_the_build(prefix):
     places = [Path(__file__).resolve().parents[2], Path(os.environ["KOPS_BUILD_DIR"]).resolve()]
     texts = [file.read_text() for file in prefix.glob("lib/cmake/kops/*")]
@@ -90,3 +94,4 @@ print(next(line.split()[-1] for line in open("/proc/self/maps") if "libkops" in 
     product, library = run(python, "-c", program, cwd=tmp_path).splitlines()
     assert product == PRODUCT
     assert Path(library).is_relative_to(tmp_path)
+    assert run(python.with_name("kops"), "info", "--check", cwd=tmp_path).endswith(" 0 failed")

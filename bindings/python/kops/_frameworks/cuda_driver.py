@@ -1,14 +1,14 @@
-"""Waits for the GPU on behalf of a framework that cannot be ordered after a stream of ours."""
+"""The CUDA driver, for a framework that cannot be ordered after a stream of ours, or for none."""
 
 import ctypes
 
 from kops._errors import DeviceError
 
-# The framework has loaded and started the driver by the time that this module is imported.
+# A framework, or the library, has started the driver by the time that this module is imported.
 _driver = ctypes.CDLL("libcuda.so.1")
 
 
-def _call(function: str, *arguments: object) -> None:
+def call(function: str, *arguments: object) -> None:
     status = getattr(_driver, function)(*arguments)
     if status:
         name = ctypes.c_char_p()
@@ -20,12 +20,12 @@ def wait_for_default_stream(device_id: int) -> None:
     """Waits for the legacy default stream of a device, and leaves the thread's context as it is."""
     device = ctypes.c_int()
     context = ctypes.c_void_p()
-    _call("cuDeviceGet", ctypes.byref(device), device_id)
-    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+    call("cuDeviceGet", ctypes.byref(device), device_id)
+    call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
     try:
-        _call("cuCtxPushCurrent_v2", context)
+        call("cuCtxPushCurrent_v2", context)
         try:
-            _call("cuStreamSynchronize", None)
+            call("cuStreamSynchronize", None)
         finally:
             _driver.cuCtxPopCurrent_v2(ctypes.byref(context))
     finally:

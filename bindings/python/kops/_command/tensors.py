@@ -1,0 +1,170 @@
+"""Tensors that need no framework: memory from NumPy or the CUDA driver, lent through DLPack."""
+
+import ctypes
+import math
+import weakref
+from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from kops._frameworks.base import DLPACK_CPU, DLPACK_CUDA, Array, Shape
+
+# Each type's code and bits in DLPack.
+_TYPES = {
+    "float16": (2, 16),
+    "bfloat16": (4, 16),
+    "float32": (2, 32),
+    "float64": (2, 64),
+    "int8": (0, 8),
+    "int32": (0, 32),
+    "float8_e4m3fn": (10, 8),
+    "float8_e5m2": (12, 8),
+}
+_ALIGNMENT = 256
+# Large tensors repeat this many values. It is a prime, so that no two nearby rows are alike.
+_DISTINCT_VALUES = 1_048_573
+
+_CAPSULE_NAME = b"dltensor"  # A capsule keeps the address of its name.
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+class _ManagedTensor(ctypes.Structure):
+    """DLManagedTensor, with its inner structs spelled out."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("ndim", c_int32),
+        ("code", c_uint8),
+        ("bits", c_uint8),
+        ("lanes", c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", c_uint64),
+        ("context", c_void_p),
+        ("deleter", c_void_p),
+    )
+
+
+def _driver(function: str, *arguments: object) -> None:
+    from kops._frameworks import cuda_driver
+
+    cuda_driver.call(function, *arguments)
+
+
+def _encoded(values: Array, dtype: str) -> Array:
+    """The bytes of `values` in a type that NumPy may lack. Those are cut, and not rounded."""
+    if dtype == "bfloat16":
+        values = (values.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    elif dtype == "float8_e5m2":
+        values = (values.astype(np.float16).view(np.uint16) >> 8).astype(np.uint8)
+    elif dtype == "float8_e4m3fn":
+        bits = (values / 256).astype(np.float16).view(np.uint16)  # Its exponent's bias is 8 less.
+        values = (bits >> 8 & 0x80 | bits >> 7 & 0x7F).astype(np.uint8)
+    elif dtype == "int8":
+        values = (32 * values).clip(-127, 127).astype(np.int8)
+    else:
+        values = values.astype(dtype)
+    return values.view(np.uint8)
+
+
+class Tensor:
+    """Compact, though perhaps with its last two axes swapped. Only kops can borrow it."""
+
+    def __init__(self, device: "Memory", shape: Shape, dtype: str, transposed: bool) -> None:
+        self.device, self.shape, self.dtype = device, shape, dtype
+        code, bits = _TYPES[dtype]
+        self.nbytes = math.prod(shape) * bits // 8
+        self.address = device.allocate(self)
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        if transposed:
+            strides[-2:] = 1, shape[-2]
+        self._managed = _ManagedTensor(
+            data=self.address,
+            device=self.__dlpack_device__(),
+            ndim=len(shape),
+            code=code,
+            bits=bits,
+            lanes=1,
+            shape=(c_int64 * len(shape))(*shape),
+            strides=(c_int64 * len(shape))(*strides),
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (DLPACK_CPU, 0) if self.device.gpu is None else (DLPACK_CUDA, self.device.gpu)
+
+    def __dlpack__(self, **_: object) -> object:
+        # It needs no deleter: a call holds its arguments until it returns.
+        return _new_capsule(ctypes.addressof(self._managed), _CAPSULE_NAME, None)
+
+    def __array_namespace__(self) -> Any:
+        def empty(shape: Shape, dtype: str, device: Memory) -> Tensor:
+            return device.empty(shape, dtype)
+
+        return SimpleNamespace(empty=empty, **{name: name for name in _TYPES})
+
+    def fill(self, values: Array) -> None:
+        """Repeats `values`, a vector, over the tensor's memory."""
+        pattern = _encoded(values, self.dtype)
+        for offset in range(0, self.nbytes, pattern.nbytes):
+            size = min(pattern.nbytes, self.nbytes - offset)
+            if self.device.gpu is None:
+                ctypes.memmove(self.address + offset, pattern.ctypes.data, size)
+            else:
+                source = c_void_p(pattern.ctypes.data)
+                _driver("cuMemcpyHtoD_v2", c_uint64(self.address + offset), source, c_size_t(size))
+
+    def to_numpy(self) -> Array:
+        """For a tensor that is not transposed, of a type that NumPy has."""
+        values = np.empty(self.shape, self.dtype)
+        if self.device.gpu is None:
+            ctypes.memmove(values.ctypes.data, self.address, self.nbytes)
+        else:
+            target = c_void_p(values.ctypes.data)
+            _driver("cuMemcpyDtoH_v2", target, c_uint64(self.address), c_size_t(self.nbytes))
+        return values
+
+
+def normal_values(random: np.random.Generator, count: int) -> Array:
+    """At most `count` values, to be repeated. Zeros would draw less power, and time wrongly."""
+    return random.standard_normal(min(count, _DISTINCT_VALUES), np.float32)
+
+
+class Memory:
+    """Makes tensors on one device. Unless `is_real`, they have no data, and serve dry runs."""
+
+    def __init__(self, gpu: int | None, *, is_real: bool = True) -> None:
+        self.gpu, self.is_real = gpu, is_real
+        self._random = np.random.default_rng(0)
+        self._host_blocks: weakref.WeakKeyDictionary[Tensor, Array] = weakref.WeakKeyDictionary()
+        if gpu is not None:
+            device, context = ctypes.c_int(), c_void_p()
+            _driver("cuInit", 0)
+            _driver("cuDeviceGet", byref(device), gpu)
+            _driver("cuDevicePrimaryCtxRetain", byref(context), device)
+            _driver("cuCtxSetCurrent", context)
+
+    def allocate(self, owner: Tensor) -> int:
+        """The address of memory that lasts as long as its owner."""
+        if not self.is_real:
+            return 0
+        if self.gpu is None:
+            block = self._host_blocks[owner] = np.empty(owner.nbytes + _ALIGNMENT, np.uint8)
+            return -(-block.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+        address = c_uint64()
+        _driver("cuMemAlloc_v2", byref(address), c_size_t(owner.nbytes))
+        weakref.finalize(owner, _driver, "cuMemFree_v2", address).atexit = False
+        return address.value
+
+    def empty(self, shape: Shape, dtype: str) -> Tensor:
+        return Tensor(self, shape, dtype, transposed=False)
+
+    def random(self, shape: Shape, dtype: str, *, transposed: bool = False) -> Tensor:
+        tensor = Tensor(self, shape, dtype, transposed)
+        if self.is_real:
+            tensor.fill(normal_values(self._random, math.prod(shape)))
+        return tensor
