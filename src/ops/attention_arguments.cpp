@@ -224,7 +224,8 @@ void check_indices(const AttentionArguments& args, const AttentionProblem& probl
     reach.rows = paged_rows(args.page_table, args.k, problem.batch);
     if (problem.page_count == 0) reach.max_length = reach.rows;
     check_pages(args.page_table, args.k,
-                checked_ranges(args.keys, reach, "page_table", problem.batch, device), device);
+                checked_ranges(args.keys, reach, "page_table", problem.batch, device),
+                PageUse::read, device);
   } else if (!problem.keys.uniform()) {
     const auto keys = checked_ranges(args.keys, problem.keys, "k", problem.batch, device);
     if (problem.keys.packed && key_ranges == KeyRanges::disjoint)
