@@ -34,11 +34,11 @@ bool is_readable(const Strided<2>& matrix) {
   return matrix.stride[1] == 1 && !is_fp8(matrix.dtype);
 }
 
-/// The rows of `b` that are read side by side. Memory is fastest with about 8, but each pass also
-/// reads and writes all the sums.
+/// The rows of `b` that are read side by side. More than memory likes pay when there are many
+/// sums, since each pass reads and writes them all.
 std::int64_t streams_for(const MatmulProblem& problem) {
   if (is_cached(problem.b, problem.k, problem.n)) return 64;
-  return problem.m <= 8 ? 8 : 16;
+  return problem.m <= 8 ? kRowStreams : 16;
 }
 
 std::int64_t block_cols(const MatmulProblem& problem) {

@@ -13,6 +13,8 @@ namespace kops::cpu {
 
 /// The rows of `b` that `add_dots` and `add_columns` read side by side.
 constexpr int kDotColumns = 4;
+/// The depth at which `add_rows` reads memory fastest.
+constexpr int kRowStreams = 8;
 
 /// Products of bf16 (in float tiles) or int8 (in int32 tiles) with dot instructions, which take
 /// their operands as 32-bit words of `group` neighbours along k. For int8 they are exact. For bf16

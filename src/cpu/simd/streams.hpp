@@ -19,10 +19,33 @@ HWY_INLINE void with_widening_step(DType dtype, const Function& function) {
   function(PlainStep<T, std::is_integral_v<T> ? DType::i8 : kDTypeOf<T>>());
 }
 
+/// For one row of `c` and kRowStreams rows of `b`. Each of those has a load instruction of its own,
+/// whose steady stride the processor's prefetcher follows.
+template <class Step, class T>
+HWY_NOINLINE void add_streams_to_row(const Product<T>& product) {
+  Vector<T> factors[kRowStreams];
+  HWY_UNROLL(8)
+  for (int stream = 0; stream < kRowStreams; ++stream) {
+    factors[stream] = splat(product.a.data[stream * product.a.col_stride]);
+  }
+  T* const c = product.c.row(0);
+  const std::int64_t cols = product.c.cols, b_stride = product.b_stride;
+  const std::byte* b = product.b;
+  for (std::int64_t j = 0; j < cols; j += kLanes<T>, b += kLanes<T> * Step::kRightBytes) {
+    Vector<T> sum = hn::Zero(Tag<T>());
+    HWY_UNROLL(8)
+    for (int stream = 0; stream < kRowStreams; ++stream) {
+      sum = Step::add(factors[stream], Step::right(b + stream * b_stride), sum);
+    }
+    write(c + j, hn::Add(read(c + j), sum));
+  }
+}
+
 template <class T>
 void add_rows(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth) {
   const Product<T> product = product_of(c, a, b, depth);
   with_widening_step<T>(b.dtype, [&]<class Step>(Step) HWY_ATTR {
+    if (c.rows == 1 && depth == kRowStreams) return add_streams_to_row<Step>(product);
     for (std::int64_t j = 0; j < c.cols; j += kRegisterVectors * kLanes<T>) {
       multiply_panel<kRegisterRows, kRegisterVectors, Step>(product, 0, j);
     }
