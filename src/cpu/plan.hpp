@@ -54,7 +54,7 @@ Config make_config(std::string name, const Problem& problem, const Plan& plan) {
 
 /// Runs tasks 0 to `count` - 1. Threads claim them in batches, which is cheaper than one by one and
 /// keeps each thread on neighbouring memory; there are still enough batches to even out the load.
-template <class Worker, class Problem>
+template <class Worker, auto kParallelFor = parallel_for, class Problem>
 void run_tasks(const Problem& problem, const Plan& plan, std::byte* workspace, std::int64_t count) {
   constexpr std::int64_t kBatchesPerWorker = 32;
   const std::int64_t size = std::max<std::int64_t>(count / (plan.workers * kBatchesPerWorker), 1);
@@ -66,7 +66,7 @@ void run_tasks(const Problem& problem, const Plan& plan, std::byte* workspace, s
       worker(task);
     }
   };
-  parallel_for(ceil_div(count, size), plan.workers, std::cref(run_batch));
+  kParallelFor(ceil_div(count, size), plan.workers, std::cref(run_batch));
 }
 
 }  // namespace kops::cpu

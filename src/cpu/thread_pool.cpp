@@ -195,4 +195,21 @@ void parallel_for(std::int64_t count, std::int64_t workers, const TaskFunction& 
   if (job.error) std::rethrow_exception(job.error);
 }
 
+void parallel_for_in_ranges(std::int64_t count, std::int64_t workers, const TaskFunction& run) {
+  const std::int64_t ranges = std::min(workers, count);
+  if (ranges <= 1) return parallel_for(count, 1, run);
+  std::vector<std::atomic<std::int64_t>> taken(ranges);
+  const auto drain = [&](std::int64_t /*task*/, std::int64_t worker) {
+    for (std::int64_t turn = 0; turn < ranges; ++turn) {
+      const std::int64_t range = (worker + turn) % ranges;
+      const std::int64_t first = range * count / ranges;
+      const std::int64_t size = (range + 1) * count / ranges - first;
+      while (taken[range] < size) {
+        if (const std::int64_t next = taken[range]++; next < size) run(first + next, worker);
+      }
+    }
+  };
+  parallel_for(ranges, ranges, std::cref(drain));
+}
+
 }  // namespace kops::cpu

@@ -268,7 +268,7 @@ void launch(const MatmulProblem& problem, const Config& config, std::byte* works
   work.shared = workspace + plan.workers * plan.share;
   const std::int64_t blocks = block_count(work.problem, plan);
   with_sum_type(problem, [&]<class T>(T) {
-    run_tasks<Worker<T>>(work, plan, workspace, blocks * work.parts);
+    run_tasks<Worker<T>, parallel_for_in_ranges>(work, plan, workspace, blocks * work.parts);
     if (work.parts > 1) run_tasks<PartAdder<T>>(work, plan, workspace, blocks);
   });
 }
