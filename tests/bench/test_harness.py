@@ -63,7 +63,7 @@ def test_every_suite_runs_and_is_right(tmp_path):
     assert results.pop("planning")["minimum"] > 0
     for suite in results.values():
         assert suite["worst_untuned_slowdown"] > 0
-        assert 0 < suite["minimum"] <= suite["geometric_mean"]
+        assert 0 < suite["minimum"] <= suite["geometric_mean"] * (1 + 1e-12)  # exp(log(x)) rounds
         for case in suite["cases"]:
             assert case["kernel"] in [candidate["name"] for candidate in case["candidates"]]
     for case in results["matmul"]["cases"] + results["softmax"]["cases"]:
