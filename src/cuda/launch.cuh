@@ -43,7 +43,8 @@ void raise_limit(int value) {
 template <class... Parameters>
 void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& device,
             const std::type_identity_t<Parameters>&... arguments) {
-  const std::array<const void*, sizeof...(Parameters)> pointers{&arguments...};
+  const std::array<const void*, sizeof...(Parameters)> pointers{
+      static_cast<const void*>(&arguments)...};
   launch_untyped(reinterpret_cast<const void*>(kernel), grid, device, pointers.data());
 }
 

@@ -1,8 +1,8 @@
 #include "layout/teams.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
+#include <utility>
 
 namespace kops::layout {
 namespace {
@@ -99,7 +99,8 @@ std::vector<Team> form_teams(const BitMatrix& grid, int size) {
     std::vector<Team> chosen = lookalikes(grid, size);
     if (measure(grid, chosen) < plain_reach) teams = std::move(chosen);
   }
-  std::ranges::stable_sort(teams, std::greater<>{}, &Team::reach);
+  std::ranges::sort(teams, {},
+                    [](const Team& team) { return std::pair(-team.reach, team.lines[0]); });
   return teams;
 }
 

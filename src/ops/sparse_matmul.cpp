@@ -64,7 +64,7 @@ class Product {
 
   /// The operand's name and shape, and for the sparse one what it stands for.
   [[nodiscard]] std::string explain(const Operand& operand) const {
-    const std::string given = concat(operand.tensor.name, " ", operand.tensor.shape);
+    std::string given = concat(operand.tensor.name, " ", operand.tensor.shape);
     if (&operand != sparse_) return given;
     return concat(given, ", which ", describe(layout_), transposed_ ? ", transposed," : "",
                   " makes ", operand.shape);

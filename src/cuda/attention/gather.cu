@@ -69,8 +69,9 @@ std::vector<Config> configs_of(Engine engine, std::initializer_list<Pass> passes
     Config config{name, {}, other_bytes};
     std::int64_t* knobs = config.knobs.data();
     for (const Pass pass : passes) {
-      const PassLauncher launcher(problem, find_tiling(engine, pass, problem).value(), share,
-                                  device);
+      const auto tiling = find_tiling(engine, pass, problem);
+      if (!tiling) return {};
+      const PassLauncher launcher(problem, *tiling, share, device);
       knobs = launcher.save(knobs);
       config.workspace_size =
           std::max(config.workspace_size, other_bytes + launcher.workspace_size());
