@@ -1,6 +1,7 @@
 #include "layout/teams.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -18,7 +19,20 @@ void add_line(std::vector<Word>& united, Bits line) {
   std::ranges::transform(united, line, united.begin(), std::bit_or<>{});
 }
 
+#ifdef __x86_64__
+[[gnu::target("popcnt")]] std::int64_t count_differences_natively(Bits left, Bits right) {
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < left.size(); ++i) {
+    total += __builtin_popcountll(left[i] ^ right[i]);
+  }
+  return total;
+}
+#endif
+
 std::int64_t count_differences(Bits left, Bits right) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("popcnt")) return count_differences_natively(left, right);
+#endif
   return count_bits(left.size(), [&](std::size_t i) { return left[i] ^ right[i]; });
 }
 

@@ -1,5 +1,6 @@
 // Reads a caller's 0/1 grid, and hands it to the planner.
 #include <cstring>
+#include <optional>
 
 #include "core/error.hpp"
 #include "layout/layout.hpp"
@@ -89,24 +90,41 @@ template <class Cell>
                                    : concat(value));
 }
 
+/// The bits of `count` cells from `offset` on, or nothing if one is neither 0 nor 1.
+template <class Cell>
+std::optional<layout::Word> read_word(const Grid& grid, std::int64_t offset, int count) {
+  const std::int64_t step = grid.strides[2];
+  layout::Word word = 0;
+  layout::Word stray_bits = 0;
+  int column = 0;
+  if (sizeof(Cell) == 1 && step == 1) {
+    // The multiplication gathers the low bits of eight bytes in the top one.
+    for (; column + 8 <= count; column += 8) {
+      layout::Word cells = 0;
+      std::memcpy(&cells, grid.data + offset + column, sizeof(cells));
+      stray_bits |= cells & ~0x0101010101010101U;
+      word |= cells * 0x0102040810204080U >> 56 << column;
+    }
+  }
+  for (; column < count; ++column) {
+    const layout::Word cell = read_cell<Cell>(grid, offset + column * step);
+    stray_bits |= cell >> 1;
+    word |= cell << column;
+  }
+  return stray_bits == 0 ? std::optional(word) : std::nullopt;
+}
+
 template <class Cell>
 BitMatrix read_cells(const Grid& grid, std::int64_t head) {
   BitMatrix matrix(static_cast<int>(grid.shape[1]), static_cast<int>(grid.shape[2]));
-  const std::int64_t step = grid.strides[2];
   for (int row = 0; row < matrix.lines(); ++row) {
     const std::int64_t start = head * grid.strides[0] + row * grid.strides[1];
-    Cell seen = 0;
     for (int first = 0; first < matrix.width(); first += layout::kWordBits) {
-      layout::Word word = 0;
-      for (int column = std::min(first + layout::kWordBits, matrix.width()) - 1; column >= first;
-           --column) {
-        const Cell value = read_cell<Cell>(grid, start + column * step);
-        seen |= value;
-        word = 2 * word + value;
-      }
-      matrix.word(row, first) = word;
+      const auto word = read_word<Cell>(grid, start + first * grid.strides[2],
+                                        std::min(layout::kWordBits, matrix.width() - first));
+      if (!word) refuse_row<Cell>(grid, head, row);
+      matrix.word(row, first) = *word;
     }
-    if (seen > 1) refuse_row<Cell>(grid, head, row);
   }
   return matrix;
 }
