@@ -196,6 +196,7 @@ TEST_P(BadLayouts, ValuesOtherThanZeroAndOne) {
   using enum Type;
   expect_invalid(create(spoiled({3, 4}, u8, {1, 2}, 2)), about("grid[1, 2]"), {"0 or 1", "got 2"});
   expect_invalid(create(spoiled({3, 4}, u8, {0, 0}, 255)), about("grid[0, 0]"), {"got 255"});
+  expect_invalid(create(spoiled({3, 90}, u8, {2, 71}, 128)), about("grid[2, 71]"), {"got 128"});
   expect_invalid(create(spoiled({3, 4}, i8, {2, 3}, -1)), about("grid[2, 3]"), {"got -1"});
   expect_invalid(create(spoiled({2, 3, 70}, i32, {1, 2, 66}, 256)), about("grid[1, 2, 66]"),
                  {"got 256"});
