@@ -71,6 +71,7 @@ class Worker {
       if (number + 1 < work_.blocks.count()) {
         multiplier_.prefetch_block(block, work_.blocks[number + 1], plan_.rows);
       }
+      multiplier_.prefetch_queries(problem_.out, block, problem_.value_size);
       attend(block, keys, sums);
     });
   }
@@ -148,7 +149,8 @@ std::vector<Config> configs(const AttentionProblem& problem, const Device& devic
   };
   const std::int64_t pairs = best_block_pairs(problem);
   const std::int64_t other = pairs == kLargeBlockPairs ? kSlicePairs : kLargeBlockPairs;
-  return {config(pairs, 128), config(pairs, 64), config(other, 128)};
+  return {config(pairs, 128), config(pairs, KeyTile::kMaxKeys), config(pairs, 64),
+          config(other, 128)};
 }
 
 void launch(const AttentionProblem& problem, const Config& config, std::byte* workspace,
