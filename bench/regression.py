@@ -18,7 +18,8 @@ from bench import peaks, suites
 
 SUITES = ["matmul", "matmul_bf16", "matmul_tf32", "matmul_int8", "matmul_fp8"]
 FIGURES = Path(__file__).with_name("regression.json")
-TOLERANCE = 0.1
+TOLERANCE = 0.15
+"""Long kernels run at the power limit, where two cards of one model differ by up to 12%."""
 
 Shares = dict[str, float]
 """Shares of the peak, by type and shape."""
