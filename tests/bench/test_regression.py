@@ -48,9 +48,9 @@ def check(tmp_path, figures, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("share", "arguments", "status", "ending"),
     [
-        (0.46, [], 0, "-8.0%"),
-        (0.44, [], 1, "-12.0%  SLOWER"),
-        (0.44, ["--tolerance", "0.2"], 0, "-12.0%"),
+        (0.44, [], 0, "-12.0%"),
+        (0.41, [], 1, "-18.0%  SLOWER"),
+        (0.41, ["--tolerance", "0.2"], 0, "-18.0%"),
         (0.6, [], 0, "+20.0%  faster"),
     ],
 )
