@@ -3,13 +3,14 @@
 import ctypes
 import math
 import weakref
-from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_uint64, c_void_p
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from kops._frameworks.base import DLPACK_CPU, DLPACK_CUDA, Array, Shape
+from kops._managed_tensor import ManagedTensor
 
 # Each type's code and bits in DLPack.
 _TYPES = {
@@ -25,29 +26,6 @@ _TYPES = {
 _ALIGNMENT = 256
 # Large tensors repeat this many values. It is a prime, so that no two nearby rows are alike.
 _DISTINCT_VALUES = 1_048_573
-
-_CAPSULE_NAME = b"dltensor"  # A capsule keeps the address of its name.
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
-
-
-class _ManagedTensor(ctypes.Structure):
-    """DLManagedTensor, with its inner structs spelled out."""
-
-    _fields_ = (
-        ("data", c_void_p),
-        ("device", c_int32 * 2),
-        ("ndim", c_int32),
-        ("code", c_uint8),
-        ("bits", c_uint8),
-        ("lanes", c_uint16),
-        ("shape", POINTER(c_int64)),
-        ("strides", POINTER(c_int64)),
-        ("byte_offset", c_uint64),
-        ("context", c_void_p),
-        ("deleter", c_void_p),
-    )
 
 
 def _driver(function: str, *arguments: object) -> None:
@@ -83,7 +61,7 @@ class Tensor:
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         if transposed:
             strides[-2:] = 1, shape[-2]
-        self._managed = _ManagedTensor(
+        self._managed = ManagedTensor(
             data=self.address,
             device=self.__dlpack_device__(),
             ndim=len(shape),
@@ -99,7 +77,7 @@ class Tensor:
 
     def __dlpack__(self, **_: object) -> object:
         # It needs no deleter: a call holds its arguments until it returns.
-        return _new_capsule(ctypes.addressof(self._managed), _CAPSULE_NAME, None)
+        return self._managed.capsule()
 
     def __array_namespace__(self) -> Any:
         def empty(shape: Shape, dtype: str, device: Memory) -> Tensor:

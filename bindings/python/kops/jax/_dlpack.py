@@ -6,39 +6,11 @@ import math
 from kops._errors import InvalidError
 from kops._frameworks import Array, DType, Shape
 from kops._frameworks.base import NARROW_CODES
+from kops._managed_tensor import ManagedTensor, address_in
 
 Device = tuple[int, int]
 
-_NAME = b"dltensor"
 _CODES_BY_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-
-_new_capsule = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
-)(("PyCapsule_New", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-class ManagedTensor(ctypes.Structure):
-    """DLManagedTensor. It has no deleter, so it must outlive the use of its capsule."""
-
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device", ctypes.c_int32 * 2),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-        ("manager", ctypes.c_void_p),
-        ("deleter", ctypes.c_void_p),
-    )
-
-    def capsule(self) -> object:
-        return _new_capsule(ctypes.addressof(self), _NAME, None)
 
 
 def describe(
@@ -54,9 +26,7 @@ def describe(
 
 
 def address_of(buffer: Array) -> int:
-    capsule = buffer.__dlpack__()
-    tensor = ManagedTensor.from_address(_capsule_pointer(capsule, _NAME))
-    return int((tensor.data or 0) + tensor.byte_offset)
+    return address_in(buffer.__dlpack__())
 
 
 def _type_code(dtype: DType) -> int:
