@@ -38,8 +38,8 @@ extern "C" {
 
 /* ---- Version and errors ---------------------------------------------------------------------- */
 
-#define KOPS_VERSION_MAJOR 0
-#define KOPS_VERSION_MINOR 1
+#define KOPS_VERSION_MAJOR 1
+#define KOPS_VERSION_MINOR 0
 #define KOPS_VERSION_PATCH 0
 
 /** The most axes that a tensor may have. */

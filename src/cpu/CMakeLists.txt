@@ -1,43 +1,14 @@
-target_sources(kops PRIVATE
-  add/tiled.cpp
-  affinity.cpp
-  append/rows.cpp
-  attention/decode.cpp
-  attention/flash.cpp
-  attention/flash_backward.cpp
-  attention/key_owners.cpp
-  attention/multiplier.cpp
-  attention/padding.cpp
-  attention/score_gradients.cpp
-  attention/scorer.cpp
-  attention/tasks.cpp
-  attention/weighted_sums.cpp
-  cgroup.cpp
-  device.cpp
-  host.cpp
-  matmul/blocked.cpp
-  matmul/blocks.cpp
-  matmul/few_rows.cpp
-  merge/rows.cpp
-  online_softmax.cpp
-  simd/select.cpp
-  softmax/backward.cpp
-  softmax/online.cpp
-  softmax/pipelined.cpp
-  sparse/dsd.cpp
-  sparse/sdd.cpp
-  sparse/softmax.cpp
-  sparse/softmax_backward.cpp
-  thread_count.cpp
-  thread_pool.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/simd/table\\.cpp$")
+kops_add_part(kops_cpu ${sources})
 
 # Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions.
 #
 # No -m flag is passed. Highway's target pragmas widen only the code inside its namespace and ours,
 # so an inline function shared with other files is baseline code whichever copy the linker keeps.
 function(kops_add_instruction_set isa)
-  add_library(kops_simd_${isa} OBJECT simd/table.cpp)
-  target_link_libraries(kops_simd_${isa} PRIVATE kops_internal kops_highway)
+  kops_add_part(kops_simd_${isa} simd/table.cpp)
+  target_link_libraries(kops_simd_${isa} PRIVATE kops_highway)
   # Highway's debug assertions would need libhwy.
   target_compile_definitions(kops_simd_${isa} PRIVATE
     KOPS_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES HWY_IS_DEBUG_BUILD=0 ${ARGN})
@@ -45,7 +16,6 @@ function(kops_add_instruction_set isa)
     # Scheduling before register allocation hoists the microkernel's loads, and spills its sums.
     target_compile_options(kops_simd_${isa} PRIVATE -fno-schedule-insns)
   endif()
-  target_sources(kops PRIVATE $<TARGET_OBJECTS:kops_simd_${isa}>)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -54,13 +24,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   kops_add_instruction_set(avx512 HWY_BASELINE_TARGETS=HWY_AVX3)
   kops_add_instruction_set(avx512_vnni HWY_BASELINE_TARGETS=HWY_AVX3_DL)
   kops_add_instruction_set(avx512_bf16 HWY_BASELINE_TARGETS=HWY_AVX3_ZEN4)
-  target_compile_definitions(kops PRIVATE KOPS_X86_64)
+  target_compile_definitions(kops_cpu PRIVATE KOPS_X86_64)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   kops_add_instruction_set(neon HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES)
   kops_add_instruction_set(neon_dot HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES KOPS_ARM_SDOT)
   kops_add_instruction_set(neon_bf16
     HWY_BASELINE_TARGETS=HWY_NEON_WITHOUT_AES KOPS_ARM_SDOT KOPS_ARM_BFDOT)
-  target_compile_definitions(kops PRIVATE KOPS_AARCH64)
+  target_compile_definitions(kops_cpu PRIVATE KOPS_AARCH64)
 else()
   # Register tiles are arrays of vectors, which need a fixed width of at least 128 bits.
   kops_add_instruction_set(baseline

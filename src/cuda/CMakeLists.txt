@@ -1,7 +1,7 @@
 set(CMAKE_CUDA_STANDARD 20)
 
 # Kernels for any GPU: machine code for Ampere and Hopper, and PTX for newer ones.
-add_library(kops_cuda OBJECT
+kops_add_part(kops_cuda
   add/generic.cu
   add/vector.cu
   attention/append.cu
@@ -64,7 +64,7 @@ add_library(kops_cuda OBJECT
 set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
 
 # Kernels that only Hopper runs.
-add_library(kops_cuda_sm90 OBJECT
+kops_add_part(kops_cuda_sm90
   attention/gather_sm90_bf16.cu
   attention/gather_sm90_f16.cu
   attention/sm90_backward.cu
@@ -92,14 +92,13 @@ if(KOPS_STRICT_KERNELS)
 endif()
 
 foreach(target kops_cuda kops_cuda_sm90)
-  target_link_libraries(${target} PRIVATE kops_internal CUDA::toolkit)
+  target_link_libraries(${target} PRIVATE CUDA::toolkit)
   # Relaxed constexpr lets kernels index std::array.
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
   if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>")
   endif()
-  target_link_libraries(kops PRIVATE ${target})
 endforeach()
 
 # As for the operations: these launch kernels so short that the host's time shows.
@@ -112,5 +111,7 @@ if(KOPS_HAS_STRINGOP_STRATEGY)
 endif()
 
 # The runtime is static and opens the driver on demand, so the library loads without one.
-set_target_properties(kops PROPERTIES CUDA_RUNTIME_LIBRARY None)
-target_link_libraries(kops PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+foreach(library kops kops_static)
+  set_target_properties(${library} PROPERTIES CUDA_RUNTIME_LIBRARY None)
+  target_link_libraries(${library} PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+endforeach()

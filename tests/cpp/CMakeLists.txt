@@ -5,28 +5,9 @@ include(GoogleTest)
 add_compile_options(-Wno-missing-field-initializers)
 
 # Tensors and the f64 references, where the time of a run goes.
+file(GLOB calls CONFIGURE_DEPENDS calls/*.cpp)
 add_library(kops_test_support STATIC
-  calls/add.cpp
-  calls/append.cpp
-  calls/attention.cpp
-  calls/attention_backward.cpp
-  calls/attention_gradients.cpp
-  calls/attention_reference.cpp
-  calls/attention_scores.cpp
-  calls/dot.cpp
-  calls/dropout.cpp
-  calls/logits.cpp
-  calls/matmul.cpp
-  calls/merge.cpp
-  calls/pattern.cpp
-  calls/random_attention.cpp
-  calls/samples.cpp
-  calls/sequences.cpp
-  calls/softmax.cpp
-  calls/softmax_gradient.cpp
-  calls/sparse_matmul.cpp
-  calls/sparse_softmax.cpp
-  calls/tokens.cpp
+  ${calls}
   support/accuracy.cpp
   support/array.cpp
   support/buffer.cpp
@@ -50,49 +31,10 @@ set(internal_sources
   "${PROJECT_SOURCE_DIR}/src/layout/planner.cpp"
   "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp")
 
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(kops_tests
-  abi_test.cpp
-  add_test.cpp
-  append_test.cpp
-  attention_backward_sequences_test.cpp
-  attention_backward_test.cpp
-  attention_sequences_test.cpp
-  attention_test.cpp
-  bad_arguments_test.cpp
-  bad_attention_backward_test.cpp
-  bad_attention_test.cpp
-  bad_sparse_test.cpp
-  bad_tensors_test.cpp
-  cache_test.cpp
-  cgroup_test.cpp
-  concurrency_test.cpp
-  cpu_matmul_test.cpp
-  decode_test.cpp
-  dropout_test.cpp
-  environment_test.cpp
-  exec_test.cpp
-  gather_schedule_test.cpp
-  graph_test.cpp
-  harness_test.cpp
+  ${tests}
   header_in_c.c
-  instruction_set_test.cpp
-  layout_test.cpp
-  limits_test.cpp
-  loading_test.cpp
-  matmul_test.cpp
-  matmul_tiles_test.cpp
-  merge_test.cpp
-  planner_test.cpp
-  schedule_test.cpp
-  scratch_test.cpp
-  softmax_backward_test.cpp
-  softmax_test.cpp
-  sparse_attention_test.cpp
-  sparse_matmul_test.cpp
-  sparse_softmax_test.cpp
-  threads_test.cpp
-  tuner_test.cpp
-  unchecked_indices_test.cpp
   support/cache_fixture.cpp
   support/child_process.cpp
   support/fixture.cpp

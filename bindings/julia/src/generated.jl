@@ -36,8 +36,8 @@ end
     byte_offset::UInt64 = 0
 end
 
-const KOPS_VERSION_MAJOR = 0
-const KOPS_VERSION_MINOR = 1
+const KOPS_VERSION_MAJOR = 1
+const KOPS_VERSION_MINOR = 0
 const KOPS_VERSION_PATCH = 0
 "The most axes that a tensor may have."
 const KOPS_MAX_RANK = 16

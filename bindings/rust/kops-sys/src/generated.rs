@@ -1,6 +1,6 @@
 // Generated from kops.h by bindgen 0.60.1. Do not edit: run `make bindings`.
-pub const KOPS_VERSION_MAJOR: u32 = 0;
-pub const KOPS_VERSION_MINOR: u32 = 1;
+pub const KOPS_VERSION_MAJOR: u32 = 1;
+pub const KOPS_VERSION_MINOR: u32 = 0;
 pub const KOPS_VERSION_PATCH: u32 = 0;
 pub const KOPS_MAX_RANK: u32 = 16;
 pub const KOPS_MAX_MERGE_PARTS: u32 = 32;
