@@ -13,15 +13,21 @@
 
 namespace kops {
 
+/// Which kernels a device runs. Each family of GPUs also runs those of the families before it.
+enum class Family : std::uint8_t { cpu, plain_gpu, ampere, hopper };
+
 struct DeviceInfo {
   /// Names the hardware in cache keys: devices with equal names share their tuning.
   std::string model;
+  Family family = Family::cpu;
   /// A GPU's ordinal.
   int index = 0;
-  /// 90 for Hopper; 0 on the CPU.
+  /// 90 for 9.0; 0 on the CPU. Kernels go by `family`, which also depends on the build.
   int compute_capability = 0;
   /// Multiprocessors, or CPU threads.
   int processors = 1;
+  /// The most shared memory that a GPU's block may have.
+  int shared_bytes = 0;
   std::int64_t l2_bytes = 0;
 };
 
@@ -44,6 +50,8 @@ class Device {
   virtual ~Device() = default;
 
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  [[nodiscard]] bool is_cpu() const { return info().family == Family::cpu; }
+  [[nodiscard]] bool is_hopper() const { return info().family == Family::hopper; }
   [[nodiscard]] virtual const KernelTables& kernels() const = 0;
   [[nodiscard]] virtual void* stream() const { return nullptr; }
   /// Whether work is being recorded into a graph, when nothing may synchronise.

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -63,7 +62,7 @@ struct Kernel {
 
 /// In order of preference.
 template <class Problem>
-using KernelTable = std::span<const Kernel<Problem>* const>;
+using KernelTable = std::vector<const Kernel<Problem>*>;
 
 using KernelTables =
     std::tuple<KernelTable<MatmulProblem>, KernelTable<AddProblem>, KernelTable<SoftmaxProblem>,
@@ -71,5 +70,12 @@ using KernelTables =
                KernelTable<MergeProblem>, KernelTable<AppendProblem>, KernelTable<SddProblem>,
                KernelTable<DsdProblem>, KernelTable<SparseSoftmaxProblem>,
                KernelTable<SparseSoftmaxBackwardProblem>, KernelTable<SoftmaxBackwardProblem>>;
+
+/// Appends the kernel that another file of this namespace defines. No header declares it.
+#define KOPS_ADD_KERNEL(tables, Problem, kernel)               \
+  do {                                                         \
+    extern const Kernel<Problem> kernel;                       \
+    std::get<KernelTable<Problem>>(tables).push_back(&kernel); \
+  } while (false)
 
 }  // namespace kops

@@ -17,31 +17,6 @@
 namespace kops::cpu {
 namespace {
 
-constexpr std::array kMatmulKernels{&kFewRowsMatmul, &kBlockedMatmul};
-constexpr std::array kAddKernels{&kTiledAdd};
-constexpr std::array kSoftmaxKernels{&kPipelinedSoftmax, &kOnlineSoftmax};
-constexpr std::array kSoftmaxBackwardKernels{&kTiledSoftmaxBackward};
-constexpr std::array kAttentionKernels{&kDecodeAttention, &kFlashAttention};
-constexpr std::array kAttentionBackwardKernels{&kFlashAttentionBackward};
-constexpr std::array kMergeKernels{&kMergeRows};
-constexpr std::array kAppendKernels{&kAppendRows};
-constexpr std::array kSddKernels{&kPanelSdd};
-constexpr std::array kDsdKernels{&kPanelDsd};
-constexpr std::array kSparseSoftmaxKernels{&kStripSoftmax};
-constexpr std::array kSparseSoftmaxBackwardKernels{&kStripSoftmaxBackward};
-constexpr KernelTables kTables{kMatmulKernels,
-                               kAddKernels,
-                               kSoftmaxKernels,
-                               kAttentionKernels,
-                               kAttentionBackwardKernels,
-                               kMergeKernels,
-                               kAppendKernels,
-                               kSddKernels,
-                               kDsdKernels,
-                               kSparseSoftmaxKernels,
-                               kSparseSoftmaxBackwardKernels,
-                               kSoftmaxBackwardKernels};
-
 constexpr std::int64_t kCompareChunk = 512;
 
 /// Elements `begin` to `begin + count` of a contiguous array.
@@ -76,7 +51,7 @@ std::shared_ptr<const DeviceInfo> current_info() {
 class CpuDevice final : public Device {
  public:
   [[nodiscard]] const DeviceInfo& info() const override { return *info_; }
-  [[nodiscard]] const KernelTables& kernels() const override { return kTables; }
+  [[nodiscard]] const KernelTables& kernels() const override { return kernel_tables(); }
 
   [[nodiscard]] std::byte* allocate(std::size_t size) const override {
     void* memory = nullptr;

@@ -1,105 +1,51 @@
 set(CMAKE_CUDA_STANDARD 20)
+include("${PROJECT_SOURCE_DIR}/cmake/CudaArchitectures.cmake")
 
-# Kernels for any GPU: machine code for Ampere and Hopper, and PTX for newer ones.
-kops_add_part(kops_cuda
-  add/generic.cu
-  add/vector.cu
-  attention/append.cu
-  attention/backward_extras.cu
-  attention/backward_rows.cu
-  attention/gather.cu
-  attention/gather_launcher.cu
-  attention/gather_merge.cu
-  attention/gather_sm80_bf16.cu
-  attention/gather_sm80_f16.cu
-  attention/generic.cu
-  attention/generic_backward.cu
-  attention/merge.cu
-  attention/padding.cu
-  attention/sm80_backward.cu
-  attention/sm80_backward_bf16.cu
-  attention/sm80_backward_f16.cu
-  attention/sm80_bias_gradient.cu
-  attention/sm80_decode.cu
-  attention/sm80_kernel_bf16.cu
-  attention/sm80_kernel_f16.cu
-  attention/sm80_mma.cu
-  attention/sm80_plan.cu
-  attention/sm80_split.cu
-  constants.cpp
-  device.cpp
-  kernels.cpp
-  launch.cpp
-  matmul/cublaslt.cpp
-  matmul/cublaslt_library.cpp
-  matmul/cublaslt_product.cpp
-  matmul/cublaslt_staged.cu
-  matmul/generic.cu
-  matmul/sm80_mma.cu
-  matmul/sm90_skinny_plan.cpp
-  matmul/sm90_stack.cpp
-  matmul/sm90_tiling.cpp
-  measuring.cu
-  memory.cpp
-  runtime.cpp
-  survey.cpp
-  softmax/backward.cu
-  softmax/forward.cu
-  softmax/generic.cu
-  softmax/packed.cu
-  softmax/tiling.cpp
-  sparse/dsd_plan.cu
-  sparse/dsd_sm80_mma.cu
-  sparse/generic_products.cu
-  sparse/generic_softmax.cu
-  sparse/sdd_configs.cpp
-  sparse/sdd_plan.cu
-  sparse/sdd_sm80_mma.cu
-  sparse/sdd_transpose.cu
-  sparse/softmax_resident.cu
-  sparse/softmax_resident_backward.cu
-  sparse/softmax_tiling.cu
-  tile/row_map.cpp
-  tile/tensor_map.cpp)
-set_target_properties(kops_cuda PROPERTIES CUDA_ARCHITECTURES "80;90a-real")
+# A file's name says which family of GPUs it is compiled for. What is not named here needs Ampere.
+set(hopper_names "sm90")
+set(plain_names "^[^/]*$|/(generic|cublaslt|append|merge|padding|backward_extras|backward_rows)")
 
-# Kernels that only Hopper runs.
-kops_add_part(kops_cuda_sm90
-  attention/gather_sm90_bf16.cu
-  attention/gather_sm90_f16.cu
-  attention/sm90_backward.cu
-  attention/sm90_backward_kernel_bf16.cu
-  attention/sm90_backward_kernel_f16.cu
-  attention/sm90_kernel_bf16.cu
-  attention/sm90_kernel_f16.cu
-  attention/sm90_wgmma.cu
-  matmul/sm90_kernel_fp8.cu
-  matmul/sm90_kernel_half.cu
-  matmul/sm90_kernel_int8.cu
-  matmul/sm90_repack.cu
-  matmul/sm90_skinny.cu
-  matmul/sm90_wgmma.cu
-  sparse/dsd_sm90_wgmma.cu
-  sparse/sdd_sm90_wgmma.cu)
-set_target_properties(kops_cuda_sm90 PROPERTIES CUDA_ARCHITECTURES "90a-real")
-
-# ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed.
-option(KOPS_STRICT_KERNELS "Fail when a Hopper kernel spills or its wgmma is serialised" ON)
-if(KOPS_STRICT_KERNELS)
-  target_compile_options(kops_cuda_sm90 PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>")
-  set_property(TARGET kops_cuda_sm90 PROPERTY CUDA_COMPILER_LAUNCHER
-    sh "${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh" ${CMAKE_CUDA_COMPILER_LAUNCHER})
-endif()
-
-foreach(target kops_cuda kops_cuda_sm90)
-  target_link_libraries(${target} PRIVATE CUDA::toolkit)
-  # Relaxed constexpr lets kernels index std::array.
-  target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cu *.cpp)
+list(REMOVE_ITEM sources absent.cpp)
+foreach(file IN LISTS sources)
+  if(file MATCHES "${hopper_names}")
+    list(APPEND hopper_sources ${file})
+  elseif(file MATCHES "${plain_names}")
+    list(APPEND plain_sources ${file})
+  else()
+    list(APPEND ampere_sources ${file})
   endif()
 endforeach()
+
+foreach(family ampere hopper plain)
+  if(NOT kops_${family}_architectures)
+    continue()
+  endif()
+  set(part kops_cuda_${family})
+  kops_add_part(${part} ${${family}_sources})
+  set_target_properties(${part} PROPERTIES CUDA_ARCHITECTURES "${kops_${family}_architectures}")
+  target_link_libraries(${part} PRIVATE CUDA::toolkit)
+  target_compile_definitions(${part} PRIVATE KOPS_PLAIN_FROM=${kops_plain_from}
+    KOPS_AMPERE_FROM=${kops_ampere_from} KOPS_HOPPER=$<BOOL:${kops_hopper_architectures}>)
+  # Relaxed constexpr lets kernels index std::array.
+  target_compile_options(${part} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    target_compile_options(${part} PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size;-Wno-deprecated-gpu-targets>")
+  endif()
+endforeach()
+
+# ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed. A user
+# with another toolkit than the one that the kernels were tuned with would rather have them slow.
+string(COMPARE EQUAL "${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}" 13.0 tuned_toolkit)
+option(KOPS_STRICT_KERNELS "Fail when a Hopper kernel spills or its wgmma is serialised"
+  ${tuned_toolkit})
+if(KOPS_STRICT_KERNELS AND TARGET kops_cuda_hopper)
+  target_compile_options(kops_cuda_hopper PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>")
+  set_property(TARGET kops_cuda_hopper PROPERTY CUDA_COMPILER_LAUNCHER
+    sh "${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh" ${CMAKE_CUDA_COMPILER_LAUNCHER})
+endif()
 
 # As for the operations: these launch kernels so short that the host's time shows.
 if(KOPS_HAS_STRINGOP_STRATEGY)

@@ -3,38 +3,46 @@
 #include <cudaTypedefs.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "cuda/built_code.hpp"
 #include "cuda/constants.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/measuring.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/shared_memory.hpp"
 
 namespace kops::cuda {
 namespace {
 
-/// The oldest GPUs that the library has code for.
-constexpr int kMinComputeCapability = 80;
-
-/// What a Hopper counts as when it runs the PTX, which has no clusters, early starts or wgmma.
-constexpr int kPlainCapability = 89;
-
+/// A GPU that can run none of this build's code keeps the family `cpu`.
 DeviceInfo query_gpu(int index) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "querying the GPU");
-  int capability = 10 * properties.major + properties.minor;
-  if (capability == 90 && environment("CUDA_FORCE_PTX_JIT") == "1") capability = kPlainCapability;
-  return {
+  const int capability = 10 * properties.major + properties.minor;
+  DeviceInfo gpu{
       .model = concat(properties.name, " sm_", capability, " x", properties.multiProcessorCount),
       .index = index,
       .compute_capability = capability,
       .processors = properties.multiProcessorCount,
+      .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
       .l2_bytes = properties.l2CacheSize};
+
+  const auto family = kBuiltCode.family_of(capability, environment("CUDA_FORCE_PTX_JIT") == "1");
+  if (!family) return gpu;
+  gpu.family = *family;
+  // On older code a GPU acts as the least of that family, and keeps its tuning apart.
+  if (gpu.family != natural_family(capability)) {
+    gpu.model += gpu.family == Family::ampere ? " as ampere" : " as plain";
+    gpu.shared_bytes = std::min(gpu.shared_bytes, kCommonSharedBytes);
+  }
+  return gpu;
 }
 
 /// Starts the driver, but no context. Never destroyed, so that calls during exit stay safe.
@@ -58,8 +66,9 @@ const DeviceInfo& find_gpu(int index) {
     invalid("device_id: expected 0 to ", gpus.size() - 1, ", the visible GPUs, got ", index);
   }
   const DeviceInfo& gpu = gpus[index];
-  if (gpu.compute_capability < kMinComputeCapability) {
-    unsupported("expected a GPU of compute capability 8.0 or later, got ", gpu.model);
+  if (gpu.family == Family::cpu) {
+    unsupported("expected a GPU of compute capability ", kBuiltCode.served(),
+                ", for which this libkops was built, got ", gpu.model);
   }
   return gpu;
 }
@@ -103,7 +112,7 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] const DeviceInfo& info() const override { return info_; }
-  [[nodiscard]] const KernelTables& kernels() const override { return kernel_tables(); }
+  [[nodiscard]] const KernelTables& kernels() const override { return kernel_tables(info_.family); }
   [[nodiscard]] void* stream() const override { return stream_; }
 
   [[nodiscard]] bool capturing() const override {

@@ -1,65 +1,77 @@
-// Every CUDA kernel, in order of preference. Each is defined in the file of its name.
+// Every CUDA kernel, in order of preference, with the first family of GPUs that runs it.
 #include "cuda/kernels.hpp"
 
-#include <array>
+#include "cuda/built_code.hpp"
 
 namespace kops::cuda {
 
-extern const Kernel<MatmulProblem> kMatmulSm90Skinny, kMatmulSm90Wgmma, kMatmulCublaslt,
-    kMatmulCublasltStaged, kMatmulSm80Mma, kMatmulGeneric;
-extern const Kernel<AddProblem> kAddVector, kAddGeneric;
-extern const Kernel<SoftmaxProblem> kSoftmaxPacked, kSoftmaxResident, kSoftmaxTwoPass,
-    kSoftmaxGeneric;
-extern const Kernel<SoftmaxBackwardProblem> kSoftmaxBackwardResident, kSoftmaxBackwardTwoPass,
-    kSoftmaxBackwardGeneric;
-extern const Kernel<AttentionProblem> kAttentionSm80Decode, kAttentionSm80Split,
-    kAttentionSm90Wgmma, kAttentionSm80Mma, kAttentionSm90Gather, kAttentionSm80Gather,
-    kAttentionGeneric;
-extern const Kernel<AttentionBackwardProblem> kAttentionBackwardSm90Wgmma,
-    kAttentionBackwardSm80Mma, kAttentionBackwardSm90Gather, kAttentionBackwardSm80Gather,
-    kAttentionBackwardGeneric;
-extern const Kernel<MergeProblem> kMergeRows;
-extern const Kernel<AppendProblem> kAppendRows;
-extern const Kernel<SddProblem> kSddSm90Wgmma, kSddSm80Mma, kSddGeneric;
-extern const Kernel<DsdProblem> kDsdSm90Wgmma, kDsdSm80Mma, kDsdGeneric;
-extern const Kernel<SparseSoftmaxProblem> kSparseSoftmaxResident, kSparseSoftmaxGeneric;
-extern const Kernel<SparseSoftmaxBackwardProblem> kSparseSoftmaxBackwardResident,
-    kSparseSoftmaxBackwardGeneric;
+// A kernel of a family that was not built is never named, so the library links without it.
+#define KOPS_ROW(needed, Problem, kernel)                                   \
+  if constexpr (kBuiltCode.has_kernels_of(Family::needed)) {                \
+    if (family >= Family::needed) KOPS_ADD_KERNEL(tables, Problem, kernel); \
+  }
 
-const KernelTables& kernel_tables() {
-  static constexpr std::array kMatmul{&kMatmulSm90Skinny,     &kMatmulSm90Wgmma, &kMatmulCublaslt,
-                                      &kMatmulCublasltStaged, &kMatmulSm80Mma,   &kMatmulGeneric};
-  static constexpr std::array kAdd{&kAddVector, &kAddGeneric};
-  static constexpr std::array kSoftmax{&kSoftmaxPacked, &kSoftmaxResident, &kSoftmaxTwoPass,
-                                       &kSoftmaxGeneric};
-  static constexpr std::array kSoftmaxBackward{&kSoftmaxBackwardResident, &kSoftmaxBackwardTwoPass,
-                                               &kSoftmaxBackwardGeneric};
-  static constexpr std::array kAttention{
-      &kAttentionSm80Decode, &kAttentionSm80Split,  &kAttentionSm90Wgmma, &kAttentionSm80Mma,
-      &kAttentionSm90Gather, &kAttentionSm80Gather, &kAttentionGeneric};
-  static constexpr std::array kBackward{&kAttentionBackwardSm90Wgmma, &kAttentionBackwardSm80Mma,
-                                        &kAttentionBackwardSm90Gather,
-                                        &kAttentionBackwardSm80Gather, &kAttentionBackwardGeneric};
-  static constexpr std::array kMerge{&kMergeRows};
-  static constexpr std::array kAppend{&kAppendRows};
-  static constexpr std::array kSdd{&kSddSm90Wgmma, &kSddSm80Mma, &kSddGeneric};
-  static constexpr std::array kDsd{&kDsdSm90Wgmma, &kDsdSm80Mma, &kDsdGeneric};
-  static constexpr std::array kSparseSoftmax{&kSparseSoftmaxResident, &kSparseSoftmaxGeneric};
-  static constexpr std::array kSparseSoftmaxBackward{&kSparseSoftmaxBackwardResident,
-                                                     &kSparseSoftmaxBackwardGeneric};
-  static constexpr KernelTables kTables{kMatmul,
-                                        kAdd,
-                                        kSoftmax,
-                                        kAttention,
-                                        kBackward,
-                                        kMerge,
-                                        kAppend,
-                                        kSdd,
-                                        kDsd,
-                                        kSparseSoftmax,
-                                        kSparseSoftmaxBackward,
-                                        kSoftmaxBackward};
-  return kTables;
+// Not in an unnamed namespace, where the rows would look for their kernels.
+static KernelTables make_tables(Family family) {
+  KernelTables tables;
+  KOPS_ROW(hopper, MatmulProblem, kMatmulSm90Skinny);
+  KOPS_ROW(hopper, MatmulProblem, kMatmulSm90Wgmma);
+  KOPS_ROW(plain_gpu, MatmulProblem, kMatmulCublaslt);
+  KOPS_ROW(plain_gpu, MatmulProblem, kMatmulCublasltStaged);
+  KOPS_ROW(ampere, MatmulProblem, kMatmulSm80Mma);
+  KOPS_ROW(plain_gpu, MatmulProblem, kMatmulGeneric);
+
+  KOPS_ROW(ampere, AddProblem, kAddVector);
+  KOPS_ROW(plain_gpu, AddProblem, kAddGeneric);
+
+  KOPS_ROW(ampere, SoftmaxProblem, kSoftmaxPacked);
+  KOPS_ROW(ampere, SoftmaxProblem, kSoftmaxResident);
+  KOPS_ROW(ampere, SoftmaxProblem, kSoftmaxTwoPass);
+  KOPS_ROW(plain_gpu, SoftmaxProblem, kSoftmaxGeneric);
+
+  KOPS_ROW(ampere, SoftmaxBackwardProblem, kSoftmaxBackwardResident);
+  KOPS_ROW(ampere, SoftmaxBackwardProblem, kSoftmaxBackwardTwoPass);
+  KOPS_ROW(plain_gpu, SoftmaxBackwardProblem, kSoftmaxBackwardGeneric);
+
+  KOPS_ROW(ampere, AttentionProblem, kAttentionSm80Decode);
+  KOPS_ROW(ampere, AttentionProblem, kAttentionSm80Split);
+  KOPS_ROW(hopper, AttentionProblem, kAttentionSm90Wgmma);
+  KOPS_ROW(ampere, AttentionProblem, kAttentionSm80Mma);
+  KOPS_ROW(hopper, AttentionProblem, kAttentionSm90Gather);
+  KOPS_ROW(ampere, AttentionProblem, kAttentionSm80Gather);
+  KOPS_ROW(plain_gpu, AttentionProblem, kAttentionGeneric);
+
+  KOPS_ROW(hopper, AttentionBackwardProblem, kAttentionBackwardSm90Wgmma);
+  KOPS_ROW(ampere, AttentionBackwardProblem, kAttentionBackwardSm80Mma);
+  KOPS_ROW(hopper, AttentionBackwardProblem, kAttentionBackwardSm90Gather);
+  KOPS_ROW(ampere, AttentionBackwardProblem, kAttentionBackwardSm80Gather);
+  KOPS_ROW(plain_gpu, AttentionBackwardProblem, kAttentionBackwardGeneric);
+
+  KOPS_ROW(plain_gpu, MergeProblem, kMergeRows);
+
+  KOPS_ROW(plain_gpu, AppendProblem, kAppendRows);
+
+  KOPS_ROW(hopper, SddProblem, kSddSm90Wgmma);
+  KOPS_ROW(ampere, SddProblem, kSddSm80Mma);
+  KOPS_ROW(plain_gpu, SddProblem, kSddGeneric);
+
+  KOPS_ROW(hopper, DsdProblem, kDsdSm90Wgmma);
+  KOPS_ROW(ampere, DsdProblem, kDsdSm80Mma);
+  KOPS_ROW(plain_gpu, DsdProblem, kDsdGeneric);
+
+  KOPS_ROW(ampere, SparseSoftmaxProblem, kSparseSoftmaxResident);
+  KOPS_ROW(plain_gpu, SparseSoftmaxProblem, kSparseSoftmaxGeneric);
+
+  KOPS_ROW(ampere, SparseSoftmaxBackwardProblem, kSparseSoftmaxBackwardResident);
+  KOPS_ROW(plain_gpu, SparseSoftmaxBackwardProblem, kSparseSoftmaxBackwardGeneric);
+  return tables;
+}
+
+const KernelTables& kernel_tables(Family family) {
+  // Never destroyed: calls during exit still need them.
+  static const auto* tables = new std::array{
+      make_tables(Family::plain_gpu), make_tables(Family::ampere), make_tables(Family::hopper)};
+  return (*tables)[static_cast<int>(family) - static_cast<int>(Family::plain_gpu)];
 }
 
 }  // namespace kops::cuda

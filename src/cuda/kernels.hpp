@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/kernel.hpp"
+#include "core/device.hpp"
 
 namespace kops::cuda {
 
-const KernelTables& kernel_tables();
+const KernelTables& kernel_tables(Family family);
 
 }  // namespace kops::cuda

@@ -31,7 +31,7 @@ void launch_untyped(const void* kernel, const Grid& grid, const Device& device,
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[count++].value.clusterDim = {static_cast<unsigned>(grid.cluster), 1, 1};
   }
-  if (grid.early_start) {
+  if (grid.early_start && device.is_hopper()) {
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[count++].value.programmaticStreamSerializationAllowed = 1;
   }

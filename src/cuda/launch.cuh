@@ -8,21 +8,13 @@
 #include <type_traits>
 
 #include "cuda/launch.hpp"
+#include "cuda/shared_memory.hpp"
 
 namespace kops::cuda {
 
 constexpr int kWarpSize = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 constexpr std::int64_t kMaxBlocks = 0x7fffffff;
-
-/// The most shared memory that a block may have.
-inline int shared_limit(const Device& device) {
-  switch (device.info().compute_capability) {
-    case 80: return 163 * 1024;
-    case 90: return 227 * 1024;
-    default: return 99 * 1024;
-  }
-}
 
 /// For a kernel that strides over its work: enough blocks to fill the GPU many times over.
 inline std::int64_t striding_blocks(std::int64_t wanted, const Device& device) {
@@ -51,7 +43,7 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Device& devic
 /// For a kernel that always takes `kSharedBytes` of dynamic shared memory.
 template <auto kKernel, std::size_t kSharedBytes, class... Arguments>
 void launch_with_shared(Grid grid, const Device& device, const Arguments&... arguments) {
-  static_assert(kSharedBytes <= 227 * 1024, "the most that any GPU gives a block");
+  static_assert(kSharedBytes <= kHopperSharedBytes);
   grid.shared_bytes = kSharedBytes;
   raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kSharedBytes);
   launch(kKernel, grid, device, arguments...);

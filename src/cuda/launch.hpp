@@ -11,8 +11,8 @@ struct Grid {
   std::size_t shared_bytes = 0;
   /// Blocks in a cluster. More than one needs Hopper.
   int cluster = 1;
-  /// Start while the stream's previous kernel drains. The kernel must call
-  /// ptx::wait_for_previous_kernel() before it reads or writes any tensor or workspace.
+  /// On Hopper, start while the stream's previous kernel drains. The kernel must wait for that one,
+  /// as ptx::follow_previous_kernel() does, before it reads or writes any tensor or workspace.
   bool early_start = false;
   /// The grid's second axis, up to 65535.
   int block_rows = 1;

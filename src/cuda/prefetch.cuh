@@ -9,7 +9,7 @@ namespace kops::cuda {
 /// How many of a grid's first blocks should prefetch. Later ones would only pay for it.
 inline unsigned prefetching_blocks(int block_threads, const Device& device) {
   constexpr int kThreadsPerProcessor = 512;
-  if (device.info().compute_capability != 90) return 0;
+  if (!device.is_hopper()) return 0;
   return device.info().processors * kThreadsPerProcessor / block_threads;
 }
 

@@ -37,7 +37,8 @@ std::string remedy_for(const Error& error, DLDevice place) {
   }
   if (error.status() == KOPS_ERR_INTERNAL) return "report this output as a fault in kops";
   return place.device_type == kDLCPU ? "correct or unset that variable"
-                                     : "use another GPU, or the CPU";
+                                     : "build kops with this GPU in KOPS_CUDA_ARCHITECTURES; "
+                                       "a V100 needs CUDA 12";
 }
 
 /// Without the name of the argument, so that all operations give one reason.
@@ -52,6 +53,10 @@ Gap why_slow(const kops_report& report, DType dtype, const std::optional<Gap>& w
   for (std::size_t i = 0; i < report.declined_count; ++i) {
     reasons.push_back(concat(report.declined[i], ": ", report.declined_reasons[i]));
     wants_cublaslt = wants_cublaslt || std::string_view(report.declined[i]) == "cublaslt";
+  }
+  if (reasons.empty()) {
+    return {"only the generic kernel serves (the others need code for Ampere or later)",
+            "use such a GPU, with a build that has it in KOPS_CUDA_ARCHITECTURES"};
   }
   const std::string reason = concat("only the generic kernel serves (", join(reasons, "; "), ")");
   if (wants_cublaslt && why_no_cublaslt) return {reason, why_no_cublaslt->remedy};

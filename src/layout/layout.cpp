@@ -27,7 +27,7 @@ const kops::LayoutPlan& kops_layout::on(const kops::Device& device) const {
 
 const kops_layout::Copy* kops_layout::copy_on(const kops::Device& device) const {
   // The CPU takes no lock, which a forked child could find held for ever.
-  if (device.info().compute_capability == 0) return nullptr;
+  if (device.is_cpu()) return nullptr;
 
   const std::scoped_lock lock(mutex_);
   Copy& copy = copies_[device.info().index];

@@ -79,7 +79,7 @@ class ProblemSearch final : public KernelSearch {
   void describe(TuningKey& key) const override { describe_(problem_, key); }
 
   const Problem& problem_;
-  KernelTable<Problem> table_;
+  const KernelTable<Problem>& table_;
   Describe describe_;
   std::span<const Tensor* const> inputs_;
 };

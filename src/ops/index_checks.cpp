@@ -12,7 +12,7 @@ namespace {
 class HostIndices {
  public:
   HostIndices(const Tensor& tensor, const Device& device) : view_(strided<2>(tensor)) {
-    const bool already_here = device.info().compute_capability == 0;
+    const bool already_here = device.is_cpu();
     if (!tensor || tensor.empty() || already_here) return;
     const ByteRange range = tensor.bytes();
     copy_.resize(range.size());

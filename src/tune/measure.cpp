@@ -109,7 +109,7 @@ class Race {
   /// So that each link still finds a cold L2, they take turns on copies of the inputs.
   void prepare_chain() {
     const Device& device = search_.device();
-    const bool overlaps = device.info().compute_capability > 0 && !search_.inputs().empty();
+    const bool overlaps = !device.is_cpu() && !search_.inputs().empty();
     if (!overlaps || time_chain(0) > kLongSeconds) return;
     links_ = kChain;
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/add_problem.hpp"
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/row_groups.hpp"
@@ -77,6 +77,6 @@ void launch(const AddProblem& problem, const Config& config, std::byte* workspac
 
 }  // namespace
 
-constinit const Kernel<AddProblem> kTiledAdd{.name = "tiled", .configs = configs, .launch = launch};
+extern const Kernel<AddProblem> kTiledAdd{.name = "tiled", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/append_problem.hpp"
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/plan.hpp"
 
 namespace kops::cpu {
@@ -52,6 +52,6 @@ void launch(const AppendProblem& problem, const Config& /*config*/, std::byte* /
 
 }  // namespace
 
-constinit const Kernel<AppendProblem> kAppendRows{.name = "rows", .launch = launch};
+extern const Kernel<AppendProblem> kAppendRows{.name = "rows", .launch = launch};
 
 }  // namespace kops::cpu

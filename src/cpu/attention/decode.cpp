@@ -10,11 +10,11 @@
 #include <cstdlib>
 #include <limits>
 
+#include "core/kernel.hpp"
 #include "cpu/attention/block_rows.hpp"
 #include "cpu/attention/key_split.hpp"
 #include "cpu/attention/padding.hpp"
 #include "cpu/attention/prefetcher.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/plan.hpp"
 
@@ -208,7 +208,7 @@ void launch(const AttentionProblem& problem, const Config& config, std::byte* wo
 
 }  // namespace
 
-constinit const Kernel<AttentionProblem> kDecodeAttention{
+extern const Kernel<AttentionProblem> kDecodeAttention{
     .name = "decode", .reject = reject, .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

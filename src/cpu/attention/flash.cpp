@@ -12,13 +12,13 @@
 // computed, and nothing needs masking.
 #include <algorithm>
 
+#include "core/kernel.hpp"
 #include "cpu/attention/block_parts.hpp"
 #include "cpu/attention/block_rows.hpp"
 #include "cpu/attention/key_split.hpp"
 #include "cpu/attention/padding.hpp"
 #include "cpu/attention/scorer.hpp"
 #include "cpu/attention/weighted_sums.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/plan.hpp"
@@ -168,7 +168,7 @@ void launch(const AttentionProblem& problem, const Config& config, std::byte* wo
 
 }  // namespace
 
-constinit const Kernel<AttentionProblem> kFlashAttention{
+extern const Kernel<AttentionProblem> kFlashAttention{
     .name = "flash", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -11,11 +11,11 @@
 #include <algorithm>
 #include <string>
 
+#include "core/kernel.hpp"
 #include "cpu/attention/key_pass.hpp"
 #include "cpu/attention/padding.hpp"
 #include "cpu/attention/query_pass.hpp"
 #include "cpu/attention/term_passes.hpp"
-#include "cpu/kernels.hpp"
 
 namespace kops::cpu {
 namespace {
@@ -108,7 +108,7 @@ void launch(const AttentionBackwardProblem& problem, const Config& config, std::
 
 }  // namespace
 
-constinit const Kernel<AttentionBackwardProblem> kFlashAttentionBackward{
+extern const Kernel<AttentionBackwardProblem> kFlashAttentionBackward{
     .name = "flash", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/matmul/blocks.hpp"
 
 namespace kops::cpu {
@@ -234,7 +234,7 @@ void launch(const MatmulProblem& given, const Config& config, std::byte* workspa
 
 }  // namespace
 
-constinit const Kernel<MatmulProblem> kBlockedMatmul{
+extern const Kernel<MatmulProblem> kBlockedMatmul{
     .name = "blocked", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -11,7 +11,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/matmul/blocks.hpp"
 
 namespace kops::cpu {
@@ -275,7 +275,7 @@ void launch(const MatmulProblem& problem, const Config& config, std::byte* works
 
 }  // namespace
 
-constinit const Kernel<MatmulProblem> kFewRowsMatmul{
+extern const Kernel<MatmulProblem> kFewRowsMatmul{
     .name = "few_rows", .reject = reject, .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

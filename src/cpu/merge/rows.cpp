@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "core/kernel.hpp"
 #include "core/merge_problem.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/operands.hpp"
 #include "cpu/plan.hpp"
@@ -128,7 +128,6 @@ void launch(const MergeProblem& problem, const Config& config, std::byte* worksp
 
 }  // namespace
 
-constinit const Kernel<MergeProblem> kMergeRows{
-    .name = "rows", .configs = configs, .launch = launch};
+extern const Kernel<MergeProblem> kMergeRows{.name = "rows", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -1,5 +1,5 @@
 // The gradient of the softmax, a tile of rows at a time. Takes any problem.
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/softmax/row_tiles.hpp"
 #include "cpu/softmax_gradient.hpp"
 
@@ -83,7 +83,7 @@ class Worker {
 
 }  // namespace
 
-constinit const Kernel<Problem> kTiledSoftmaxBackward{
+extern const Kernel<Problem> kTiledSoftmaxBackward{
     .name = "tiled",
     .configs = row_tile_configs<Worker, &Problem::dout>,
     .launch = run_row_tiles<Worker>};

@@ -1,7 +1,7 @@
 // Softmax with a running maximum and sum, a tile of rows at a time. Takes any problem.
 #include <cmath>
 
-#include "cpu/kernels.hpp"
+#include "core/kernel.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/softmax/row_tiles.hpp"
 
@@ -84,8 +84,8 @@ class Worker {
 
 }  // namespace
 
-constinit const Kernel<Problem> kOnlineSoftmax{.name = "online",
-                                               .configs = row_tile_configs<Worker, &Problem::x>,
-                                               .launch = run_row_tiles<Worker>};
+extern const Kernel<Problem> kOnlineSoftmax{.name = "online",
+                                            .configs = row_tile_configs<Worker, &Problem::x>,
+                                            .launch = run_row_tiles<Worker>};
 
 }  // namespace kops::cpu

@@ -2,9 +2,9 @@
 // once. A task runs `plan.rows` of them through the pipeline of simd/softmax_rows.hpp.
 #include <algorithm>
 
+#include "core/kernel.hpp"
 #include "core/softmax_problem.hpp"
 #include "cpu/host.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/row_groups.hpp"
 
@@ -100,7 +100,7 @@ void launch(const Problem& problem, const Config& config, std::byte* workspace, 
 
 }  // namespace
 
-constinit const Kernel<Problem> kPipelinedSoftmax{
+extern const Kernel<Problem> kPipelinedSoftmax{
     .name = "pipelined", .reject = reject, .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/kernel.hpp"
 #include "core/sparse_matmul_problem.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/sparse/products.hpp"
 
 namespace kops::cpu {
@@ -145,6 +145,6 @@ void launch(const DsdProblem& problem, const Config& config, std::byte* workspac
 
 }  // namespace
 
-constinit const Kernel<DsdProblem> kPanelDsd{.name = "panel", .configs = configs, .launch = launch};
+extern const Kernel<DsdProblem> kPanelDsd{.name = "panel", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/kernel.hpp"
 #include "core/sparse_matmul_problem.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/sparse/products.hpp"
 
 namespace kops::cpu {
@@ -118,6 +118,6 @@ void launch(const SddProblem& problem, const Config& config, std::byte* workspac
 
 }  // namespace
 
-constinit const Kernel<SddProblem> kPanelSdd{.name = "panel", .configs = configs, .launch = launch};
+extern const Kernel<SddProblem> kPanelSdd{.name = "panel", .configs = configs, .launch = launch};
 
 }  // namespace kops::cpu

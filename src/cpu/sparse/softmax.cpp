@@ -1,8 +1,8 @@
 // Softmax over the stored entries of each row, a strip at a time. Takes any problem.
 #include <numeric>
 
+#include "core/kernel.hpp"
 #include "core/sparse_softmax_problem.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/sparse/strip.hpp"
 
@@ -84,7 +84,7 @@ class Worker {
 
 }  // namespace
 
-constinit const Kernel<SparseSoftmaxProblem> kStripSoftmax{
+extern const Kernel<SparseSoftmaxProblem> kStripSoftmax{
     .name = "strip", .configs = strip_configs<Worker>, .launch = run_strips<Worker>};
 
 }  // namespace kops::cpu

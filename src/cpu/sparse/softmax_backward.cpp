@@ -1,6 +1,6 @@
 // The gradient of the sparse softmax, a strip at a time. Takes any problem.
+#include "core/kernel.hpp"
 #include "core/sparse_softmax_problem.hpp"
-#include "cpu/kernels.hpp"
 #include "cpu/softmax_gradient.hpp"
 #include "cpu/sparse/strip.hpp"
 
@@ -47,7 +47,7 @@ class Worker {
 
 }  // namespace
 
-constinit const Kernel<SparseSoftmaxBackwardProblem> kStripSoftmaxBackward{
+extern const Kernel<SparseSoftmaxBackwardProblem> kStripSoftmaxBackward{
     .name = "strip", .configs = strip_configs<Worker>, .launch = run_strips<Worker>};
 
 }  // namespace kops::cpu

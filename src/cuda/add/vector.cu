@@ -224,7 +224,7 @@ void launch_rows(const AddProblem& problem, Grid grid, const Device& device) {
 
 void run(const AddProblem& problem, const Config& /*config*/, std::byte* /*workspace*/,
          const Device& device) {
-  const Grid grid{.threads = kThreads, .early_start = device.info().compute_capability == 90};
+  const Grid grid{.threads = kThreads, .early_start = true};
   with_float_type(problem.out.dtype, [&]<class T>(std::type_identity<T>) {
     (is_one_run(problem) ? launch_run<T> : launch_rows<T>)(problem, grid, device);
   });

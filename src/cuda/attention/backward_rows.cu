@@ -26,10 +26,8 @@ struct RowWalk {
     blocks = batch * heads * slots;
   }
 
-  [[nodiscard]] Grid grid(const Device& device) const {
-    return {.blocks = blocks,
-            .threads = dim3(kRowLanes, kBlockRows),
-            .early_start = device.info().compute_capability == 90};
+  [[nodiscard]] Grid grid() const {
+    return {.blocks = blocks, .threads = dim3(kRowLanes, kBlockRows), .early_start = true};
   }
 
   /// Calls function(sequence, head, row, real) with whole warps; `row` counts from the entry's
@@ -125,14 +123,14 @@ void prepare_backward_rows(const AttentionBackwardProblem& problem, const Backwa
   const AttentionProblem& forward = problem.forward;
   const RowWalk walk(forward.queries, forward.batch, forward.heads);
   launch(forward.q.dtype == DType::f16 ? prepare_rows<__half> : prepare_rows<__nv_bfloat16>,
-         walk.grid(device), device, problem, rows, walk);
+         walk.grid(), device, problem, rows, walk);
 }
 
 void round_row_sums(const Rounding& rounding, const Sequences& side, std::int64_t batch,
                     const Device& device) {
   const RowWalk walk(side, batch, rounding.sums.index.heads);
   launch(rounding.gradient.dtype == DType::f16 ? round_rows<__half> : round_rows<__nv_bfloat16>,
-         walk.grid(device), device, rounding, walk);
+         walk.grid(), device, rounding, walk);
 }
 
 }  // namespace kops::cuda

@@ -28,10 +28,8 @@ const char* reject_far_rows(std::initializer_list<const Strided<4>*> tensors) {
 }
 
 template <Engine kEngine>
-const char* reject_forward(const AttentionProblem& problem, const Device& device) {
+const char* reject_forward(const AttentionProblem& problem, const Device& /*device*/) {
   if (!problem.layout) return "it needs a layout";
-  if (kEngine == Engine::wgmma && device.info().compute_capability != 90)
-    return "it needs a Hopper GPU";
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (const char* reason = reject_pages(problem)) return reason;
   if (!find_tiling(kEngine, Pass::forward, problem)) return "it takes head sizes up to 128";

@@ -1,6 +1,7 @@
 #include "cuda/attention/gather_launcher.cuh"
 
 #include "cuda/attention/score_terms.cuh"
+#include "cuda/built_code.hpp"
 
 namespace kops::cuda::gather {
 namespace {
@@ -19,6 +20,11 @@ bool is_bounded(const AttentionProblem& problem) {
   const Window window = window_of(problem);
   return std::min(window.left, window.right) != kNoBound || !ends_with_a_block(problem.queries) ||
          !ends_with_a_block(problem.keys);
+}
+
+template <Engine kEngine>
+auto* launcher_of(DType dtype) {
+  return dtype == DType::f16 ? launch_pass<__half, kEngine> : launch_pass<__nv_bfloat16, kEngine>;
 }
 
 }  // namespace
@@ -86,13 +92,13 @@ void PassLauncher::run(const AttentionBackwardProblem& problem, std::byte* works
   };
   const Grid grid{.blocks = args.order.blocks(),
                   .threads = kBlockThreads,
-                  .early_start = device.info().compute_capability == 90,
+                  .early_start = true,
                   .block_rows = tiling().channels / tiling().summed_channels};
-  constexpr std::array kLaunchers{
-      std::array{launch_pass<__half, Engine::mma>, launch_pass<__nv_bfloat16, Engine::mma>},
-      std::array{launch_pass<__half, Engine::wgmma>, launch_pass<__nv_bfloat16, Engine::wgmma>}};
-  kLaunchers[static_cast<int>(tiling().engine)][forward.q.dtype == DType::f16 ? 0 : 1](
-      tiling_, args, grid, device);
+  if (tiling().engine == Engine::mma) {
+    launcher_of<Engine::mma>(forward.q.dtype)(tiling_, args, grid, device);
+  } else if constexpr (kBuiltCode.hopper) {
+    launcher_of<Engine::wgmma>(forward.q.dtype)(tiling_, args, grid, device);
+  }
   merge_partials(tiling(), args, device);
 }
 

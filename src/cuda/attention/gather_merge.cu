@@ -136,7 +136,7 @@ void merge_partials(const Tiling& tiling, const Arguments& args, const Device& d
                         .pitch = tiling.channels};
   const Grid grid{.blocks = forward.batch * heads * merging.strips,
                   .threads = dim3(kRowThreads, kStripRows),
-                  .early_start = device.info().compute_capability == 90,
+                  .early_start = true,
                   .block_rows = owns_keys ? 2 : 1};
   launch(forward.q.dtype == DType::f16 ? merge<__half> : merge<__nv_bfloat16>, grid, device, args,
          merging);

@@ -21,8 +21,7 @@ namespace kops::cuda {
 namespace sm80_backward {
 namespace {
 
-const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
-  if (device.info().compute_capability < 80) return "it needs an Ampere or newer GPU";
+const char* reject(const AttentionBackwardProblem& problem, const Device& /*device*/) {
   if (const char* reason = reject_layout(problem.forward)) return reason;
   return reject_for_tensor_cores(problem);
 }
@@ -55,7 +54,7 @@ std::vector<Config> configs(const AttentionBackwardProblem& problem, const Devic
     if (narrower_found) break;
     for (int stages = kMaxStages; stages > 0; --stages) {
       const int bytes = shared_bytes(index, stages, std::make_index_sequence<kTilings.size()>{});
-      if (bytes > shared_limit(device)) continue;
+      if (bytes > device.info().shared_bytes) continue;
       found.push_back(
           {concat(tiling.queries, "x", tiling.keys, "x", stages, tiling.scored ? "-scored" : ""),
            {index, stages},

@@ -45,7 +45,7 @@ void launch_variant(const Arguments& args, const Device& device) {
   const Grid grid{.blocks = max_tiles(forward.keys, forward.batch, forward.kv_heads, kTiling.keys),
                   .threads = dim3(kTiling.threads()),
                   .shared_bytes = static_cast<std::size_t>(Shared<T, kTiling>::bytes(args.stages))};
-  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(shared_limit(device));
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(device.info().shared_bytes);
   launch(kKernel, grid, device, args);
 }
 

@@ -161,7 +161,7 @@ template <class T>
 void run_typed(const AttentionProblem& problem, const Arguments& args, const Device& device) {
   Grid grid{.blocks = problem.kv_heads,
             .threads = {},
-            .early_start = sm80::starts_early(device),
+            .early_start = true,
             .block_rows = args.cutting.target + args.cutting.batch};
   switch (padded_channels(problem)) {
     case 64: launch_pieces<T, 64>(args, grid, device); break;

@@ -256,8 +256,7 @@ __global__ void __launch_bounds__(TileAttention<T, kIndex>::kThreads)
 template <class T, std::size_t kIndex>
 void launch_tiling(const Arguments& args, std::int64_t blocks, const Device& device) {
   constexpr Tiling kTiling = kTilings[kIndex];
-  const Grid grid{
-      .blocks = blocks, .threads = kTiling.threads(), .early_start = starts_early(device)};
+  const Grid grid{.blocks = blocks, .threads = kTiling.threads(), .early_start = true};
   launch_with_shared<attend<T, kIndex>, kTiling.shared_bytes()>(grid, device, args);
 }
 

@@ -26,7 +26,7 @@ Arguments make_arguments(const AttentionProblem& problem) {
 bool fits(const Tiling& tiling, const AttentionProblem& problem, const Device& device) {
   constexpr int kStaticBytes = 2048;
   return tiling.channels >= std::max(problem.head_size, problem.value_size) &&
-         tiling.shared_bytes() + kStaticBytes <= shared_limit(device);
+         tiling.shared_bytes() + kStaticBytes <= device.info().shared_bytes;
 }
 
 void launch_attention(std::size_t index, const Arguments& args, std::int64_t blocks,

@@ -87,11 +87,6 @@ Arguments make_arguments(const AttentionProblem& problem);
 /// Whether a tiling is wide enough for the problem and small enough for the device.
 bool fits(const Tiling& tiling, const AttentionProblem& problem, const Device& device);
 
-/// Newer GPUs run code compiled for Ampere, which cannot wait for the previous kernel.
-inline bool starts_early(const Device& device) {
-  return device.info().compute_capability == 90;
-}
-
 /// Runs kTilings[index], and fills the padded rows of the outputs.
 void launch_attention(std::size_t index, const Arguments& args, std::int64_t blocks,
                       const Device& device);

@@ -114,7 +114,7 @@ std::vector<Config> decode_configs(const AttentionProblem& problem, const Device
   const std::int64_t reach = problem.keys.max_length;
   if (problem.batch > kMaxSplitBatch || reach <= 4 * std::int64_t{tiling.keys}) return {whole};
 
-  const std::int64_t resident = device.info().compute_capability == 90 ? 2 : 1;
+  const std::int64_t resident = device.is_hopper() ? 2 : 1;
   const std::int64_t wave = resident * device.info().processors;
   std::vector<Config> found;
   for (const auto& [name, halves] :
@@ -148,7 +148,7 @@ void decode(const AttentionProblem& problem, const Config& config, std::byte* wo
 
   const Grid grid{.blocks = problem.batch * problem.kv_heads * layout.rows,
                   .threads = static_cast<unsigned>(problem.value_size),
-                  .early_start = starts_early(device)};
+                  .early_start = true};
   launch(merge_pieces, grid, device, args);
 }
 

@@ -35,8 +35,7 @@ RowTensor mapped_dout(const AttentionBackwardProblem& problem) {
   return {problem.dout, forward.queries, forward.batch, forward.heads, forward.value_size};
 }
 
-const char* reject(const AttentionBackwardProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+const char* reject(const AttentionBackwardProblem& problem, const Device& /*device*/) {
   if (const char* reason = reject_layout(problem.forward)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   const MappedInputs inputs(problem.forward);

@@ -24,8 +24,7 @@ namespace kops::cuda {
 namespace sm90 {
 namespace {
 
-const char* reject(const AttentionProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+const char* reject(const AttentionProblem& problem, const Device& /*device*/) {
   if (const char* reason = reject_layout(problem)) return reason;
   if (const char* reason = reject_for_tensor_cores(problem)) return reason;
   if (problem.page_table) return "it takes no paged keys";

@@ -72,7 +72,6 @@ CUtensorMap map_of(const Factor& factor, const Shape& shape, const Side& side) {
 
 const char* reject(const MatmulProblem& problem, const Device& device) {
   const DType dtype = problem.a.dtype;
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
   if (std::min(problem.m, problem.n) > kPanelLines) return "both M and N are over 64";
   if (dtype == DType::f64 || (dtype == DType::f32 && !problem.tf32)) {
     return "it takes f16, bf16, tf32, int8 and fp8";
@@ -114,7 +113,7 @@ std::optional<Config> restore(const MatmulProblem& problem, std::string_view nam
 template <class Sum, int kNarrow>
 void launch_kernel(const Arguments& args, const Grid& grid, const Device& device) {
   constexpr auto kKernel = multiply_skinny<Sum, kNarrow>;
-  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kMaxSharedBytes);
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kHopperSharedBytes);
   launch(kKernel, grid, device, args);
 }
 

@@ -1,5 +1,7 @@
 #include "cuda/matmul/sm90_skinny_plan.hpp"
 
+#include "cuda/shared_memory.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <tuple>
@@ -50,10 +52,9 @@ struct Placement {
   Placement(const Shape& shape, const Tiling& tiling, int processors) {
     // Clusters of more than two leave some SMs idle.
     constexpr double kClusterReach = 0.87;
-    constexpr int kReservedBytes = 1024;
     const auto blocks = static_cast<double>(all_blocks(shape, tiling));
     turns = std::ceil(blocks / (processors * (tiling.splits > 2 ? kClusterReach : 1)));
-    resident = (kMaxSharedBytes + kReservedBytes) / (tiling.shared_bytes(shape) + kReservedBytes);
+    resident = blocks_that_fit(kHopperSharedBytes, tiling.shared_bytes(shape));
     exact = blocks > 0.9 * processors && blocks <= processors;
   }
 };

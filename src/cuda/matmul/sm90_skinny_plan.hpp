@@ -20,7 +20,6 @@ constexpr std::array kSplitCounts{1, 2, 3, 4, 6, 8};
 constexpr int kBarrierBytes = 1024;
 /// Words after each row of sums in shared memory, which spread a column over the banks.
 constexpr int kSumPadding = 4;
-constexpr int kMaxSharedBytes = 227 * 1024;
 
 /// A problem with a row-major `out`, and its factors by their number of lines.
 struct Shape {

@@ -100,8 +100,7 @@ struct Product {
   }
 };
 
-const char* reject(const MatmulProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+const char* reject(const MatmulProblem& problem, const Device& /*device*/) {
   if (size_of(problem.a.dtype) > 2) return "it takes f16, bf16, int8 and fp8";
   if (problem.k == 0) return "K is 0";
   if (std::max({problem.m, problem.n, problem.k}) > kMaxExtent) return "a size is over 2^30";

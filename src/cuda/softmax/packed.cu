@@ -182,7 +182,7 @@ void run(const SoftmaxProblem& problem, const Config& config, std::byte* /*works
       const Grid grid{.blocks = ceil_div<std::int64_t>(count, span),
                       .threads = kThreads,
                       .shared_bytes = span * sizeof(T),
-                      .early_start = device.info().compute_capability == 90};
+                      .early_start = true};
       launch(lanes == kFewLanes ? softmax_packed<T, kFewLanes> : softmax_packed<T, kManyLanes>,
              grid, device, problem.x.typed_at<T>(0), problem.out.typed_at<T>(0), count, span,
              rounds, length, static_cast<float>(problem.scale), problem.log,

@@ -108,9 +108,9 @@ void launch_passes(const Tensors& tensors, const Options& options, const Tiling&
                   .threads = dim3(tiling.lanes, tiling.teams),
                   .shared_bytes = static_cast<std::size_t>(tiling.claimed_bytes(tensors, device)),
                   .cluster = tiling.two_passes ? 1 : tiling.pieces,
-                  .early_start = device.info().compute_capability == 90};
+                  .early_start = true};
   if (grid.shared_bytes > kDefaultSharedLimit) {
-    raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(shared_limit(device));
+    raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(device.info().shared_bytes);
   }
   if (grid.cluster > kPortableCluster) {
     raise_limit<kKernel, cudaFuncAttributeNonPortableClusterSizeAllowed>(1);

@@ -1,5 +1,7 @@
 #include "cuda/softmax/tiling.hpp"
 
+#include "cuda/shared_memory.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <climits>
@@ -48,18 +50,14 @@ constexpr std::array kStripAppetites{Appetite{256, 64 * kKiB, 256}, Appetite{256
                                      Appetite{512, 64 * kKiB, 128}};
 
 int max_cluster(const Device& device) {
-  if (device.info().compute_capability != 90) return 1;
+  if (!device.is_hopper()) return 1;
   // A cluster lives in one processing cluster of the chip, and only the larger parts fit 16.
   return device.info().processors >= 114 ? kMaxCluster : kPortableCluster;
 }
 
 /// Two blocks have to share an SM, so that one loads while the other computes.
 int max_shared_bytes(const Device& device) {
-  switch (device.info().compute_capability) {
-    case 80: return 81 * kKiB;
-    case 90: return 113 * kKiB;
-    default: return 49 * kKiB;
-  }
+  return shared_bytes_each(device.info().shared_bytes, 2);
 }
 
 int held_bytes(const Tensors& tensors) {
@@ -260,18 +258,16 @@ int Tiling::shared_bytes(const Tensors& tensors) const {
 }
 
 int Tiling::claimed_bytes(const Tensors& tensors, const Device& device) const {
-  constexpr int kHopperBytes = 228 * kKiB;
-  constexpr int kReservedBytes = kKiB;
   const int needed = shared_bytes(tensors);
-  if (device.info().compute_capability != 90 || two_passes) return needed;
+  if (!device.is_hopper() || two_passes) return needed;
 
   const auto share = ceil_div<std::int64_t>(blocks(tensors), device.info().processors);
-  const int room = std::min(kHopperBytes / (needed + kReservedBytes),
+  const int room = std::min(blocks_that_fit(kHopperSharedBytes, needed),
                             full_blocks(tensors.in_strips()) * kMaxThreads / threads());
   // Two grids that fit side by side spread evenly, though clusters need some slack for that.
   const bool two_fit = 2 * share + (pieces > 1 ? 1 : 0) <= room;
   if (share == 1 || share >= room || two_fit) return needed;
-  const auto fair = static_cast<int>(kHopperBytes / share) - kReservedBytes;
+  const int fair = shared_bytes_each(kHopperSharedBytes, static_cast<int>(share));
   return std::max(needed, fair / kLineBytes * kLineBytes);
 }
 

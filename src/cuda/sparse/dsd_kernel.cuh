@@ -71,16 +71,15 @@ template <class Products>
 void launch_products(Arguments args, const Config& config, const Device& device) {
   constexpr int kHeaderBytes = sizeof(SharedHeader);
   constexpr int kStageBytes = sizeof(Stage<typename Products::Element, Products::kColumns>);
-  constexpr int kReservedBytes = 1024;  // by the driver, for each block
-  const int limit = shared_limit(device);
+  const int limit = device.info().shared_bytes;
   const auto resident = static_cast<int>(config.knobs[kResident]);
-  const int room = (limit + kReservedBytes) / resident - kReservedBytes;
+  const int room = shared_bytes_each(limit, resident);
   args.stages = std::min((room - kHeaderBytes) / kStageBytes, SharedHeader::kMaxStages);
   const Grid grid{
       .blocks = std::min(args.order.tiles, resident * device.info().processors),
       .threads = kThreads,
       .shared_bytes = static_cast<std::size_t>(kHeaderBytes + args.stages * kStageBytes),
-      .early_start = device.info().compute_capability == 90};
+      .early_start = true};
   raise_limit<multiply<Products>, cudaFuncAttributeMaxDynamicSharedMemorySize>(limit);
   launch(multiply<Products>, grid, device, args);
 }

@@ -167,7 +167,7 @@ Arguments prepare(const DsdProblem& problem, const Config& config, std::byte* wo
   const auto n = static_cast<int>(problem.n);
   int* claimed = config.knobs[kClaims] != 0 ? reinterpret_cast<int*>(workspace) : nullptr;
   if (claimed != nullptr) {
-    const Grid grid{.threads = 1, .early_start = device.info().compute_capability == 90};
+    const Grid grid{.threads = 1, .early_start = true};
     launch(reset_claims, grid, device, claimed);
   }
   return {

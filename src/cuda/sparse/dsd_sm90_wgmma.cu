@@ -67,8 +67,7 @@ struct WarpgroupProducts {
   }
 };
 
-const char* reject_wgmma(const DsdProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+const char* reject_wgmma(const DsdProblem& problem, const Device& /*device*/) {
   if (size_of(problem.out.dtype) != 2) return "it takes f16 and bf16";
   return reject_operands(problem);
 }

@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(Products::kTiling.threads(), Products::kTiling
 template <class Products>
 void launch_products(const Arguments& args, const Grid& grid, const Device& device) {
   constexpr auto kKernel = multiply_piece<Products>;
-  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(shared_limit(device));
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(device.info().shared_bytes);
   launch(kKernel, grid, device, args);
 }
 

@@ -104,10 +104,8 @@ int chunks_of(const SddProblem& problem) {
 
 int resident_blocks(const SddProblem& problem, const Tiling& tiling, int chunks,
                     const Device& device) {
-  constexpr int kReservedBytes = 1024;  // by the system, for each block
   const int bytes = tiling.shared_bytes(size_of(problem.a.dtype), chunks);
-  return std::min(tiling.blocks,
-                  (shared_limit(device) + kReservedBytes) / (bytes + kReservedBytes));
+  return std::min(tiling.blocks, blocks_that_fit(device.info().shared_bytes, bytes));
 }
 
 std::size_t workspace_size(const SddProblem& problem, const Tiling& tiling, const Config& config) {
@@ -126,7 +124,7 @@ void run(KernelLauncher launcher, const Tiling& tiling, const SddProblem& proble
   const Grid grid{.blocks = grid_blocks(problem, tiling, config),
                   .threads = tiling.threads(),
                   .shared_bytes = static_cast<std::size_t>(shared_bytes),
-                  .early_start = device.info().compute_capability == 90,
+                  .early_start = true,
                   .block_rows = static_cast<int>(config.knobs[kParts])};
   launcher(args, grid, device);
   if (args.parts != nullptr) add_parts(args, tiling, grid, device);

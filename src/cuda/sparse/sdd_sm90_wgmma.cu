@@ -68,8 +68,7 @@ struct Products {
   }
 };
 
-const char* reject(const SddProblem& problem, const Device& device) {
-  if (device.info().compute_capability != 90) return "it needs a Hopper GPU";
+const char* reject(const SddProblem& problem, const Device& /*device*/) {
   if (!is_half(problem.a.dtype)) return "it takes f16 and bf16";
   return reject_shapes(problem);
 }

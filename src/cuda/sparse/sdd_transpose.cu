@@ -92,9 +92,7 @@ Strided<4> transpose_b(const SddProblem& problem, std::byte* target, const Devic
                         .present = true};
   const std::int64_t blocks = ceil_div<std::int64_t>(shape.patches(), kThreads / kWarpSize);
   launch(transpose,
-         {.blocks = striding_blocks(blocks, device),
-          .threads = kThreads,
-          .early_start = device.info().compute_capability == 90},
+         {.blocks = striding_blocks(blocks, device), .threads = kThreads, .early_start = true},
          device, problem.b, copy, shape);
   return copy;
 }

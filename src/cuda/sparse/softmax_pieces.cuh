@@ -222,11 +222,11 @@ __device__ __forceinline__ void for_each_piece(const Tiling& tiling, const Visit
 /// Its kernel's arguments start with the tiling.
 template <auto kKernel, class Argument>
 void launch_pieces(const Tiling& tiling, const Device& device, const Argument& argument) {
-  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kMaxSharedBytes);
+  raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kCommonSharedBytes);
   const Grid grid{.blocks = std::int64_t{tiling.matrices} * tiling.spans,
                   .threads = dim3(1U << tiling.thread_shift),
                   .shared_bytes = tiling.shared_bytes(),
-                  .early_start = device.info().compute_capability == 90};
+                  .early_start = true};
   launch(kKernel, grid, device, tiling, argument);
 }
 

@@ -12,8 +12,6 @@
 namespace kops::cuda::sparse_softmax {
 
 constexpr int kMaxThreads = 256;
-/// What every GPU can give a block.
-constexpr int kMaxSharedBytes = 99 * 1024;
 
 /// A sparse tensor that reject() has passed. Narrow strides keep its addressing short.
 struct Blocks {

@@ -51,7 +51,7 @@ bool is_selected(const std::string& candidate) {
 }
 
 void expect_fast_kernels(const Call& call, const Report& report) {
-  if (call.device != Device::cuda) return;
+  if (call.device != Device::cuda || !gpu::has_fast_kernels()) return;
   const std::string first = kernel_of(report.kernel);
   std::string problem;
   if (!call.fast_kernel.empty() && gpu::is_hopper() && first != call.fast_kernel &&

@@ -10,7 +10,9 @@ namespace kops_test::gpu {
 
 /// Why GPU tests cannot run here; empty when they can. This starts CUDA.
 const std::string& absence();
+/// Whether the library runs its Hopper kernels here; and any but the generic ones and cuBLASLt.
 bool is_hopper();
+bool has_fast_kernels();
 
 /// Whether a kernel has faulted or hung, after which this process cannot use the GPU.
 bool lost();

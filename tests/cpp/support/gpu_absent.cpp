@@ -10,6 +10,10 @@ const std::string& absence() {
   return reason;
 }
 
+bool has_fast_kernels() {
+  return false;
+}
+
 bool is_hopper() {
   return false;
 }

@@ -1,5 +1,7 @@
 #include <cuda_runtime_api.h>
+#include <kops/kops.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -34,6 +36,16 @@ bool becomes_true(const Condition& condition) {
   return true;
 }
 
+/// Asks the library, since a build may lack the code that its GPU could run.
+bool has_matmul_kernel(const char* name) {
+  std::array<std::int64_t, 2> shape{1, 1};
+  DLTensor tensor{nullptr, {kDLCUDA, 0}, 2, {kDLFloat, 16, 1}, shape.data(), nullptr, 0};
+  kops_exec exec = KOPS_EXEC_INIT;
+  exec.flags = KOPS_DRY_RUN;
+  exec.kernel = name;
+  return kops_matmul(&tensor, &tensor, &tensor, nullptr, &exec) != KOPS_ERR_INVALID;
+}
+
 }  // namespace
 
 const std::string& absence() {
@@ -47,10 +59,13 @@ const std::string& absence() {
 }
 
 bool is_hopper() {
-  int major = 0;
-  require(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0), "query the GPU");
-  const char* forced = std::getenv("CUDA_FORCE_PTX_JIT");  // NOLINT(concurrency-mt-unsafe)
-  return major == 9 && (forced == nullptr || std::string(forced) != "1");
+  static const bool found = has_matmul_kernel("sm90_wgmma");
+  return found;
+}
+
+bool has_fast_kernels() {
+  static const bool found = has_matmul_kernel("sm80_mma");
+  return found;
 }
 
 bool lost() {
