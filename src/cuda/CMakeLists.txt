@@ -3,7 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/CudaArchitectures.cmake")
 
 # A file's name says which family of GPUs it is compiled for. What is not named here needs Ampere.
 set(hopper_names "sm90")
-set(plain_names "^[^/]*$|/(generic|cublaslt|append|merge|padding|backward_extras|backward_rows)")
+set(plain_names "^[^/]*$|/(generic|cublaslt|append|merge|padding|backward_extras)")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cu *.cpp)
 list(REMOVE_ITEM sources absent.cpp)
