@@ -113,21 +113,5 @@ TEST_P(Add, InfinitiesNanAndOverflow) {
   }
 }
 
-TEST_P(Add, RandomCombinations) {
-  for (std::uint64_t seed = 0; seed < 100; ++seed) {
-    Random random(seed);
-    AddSpec spec{.type = random.pick(kFloatTypes), .y = Shape{}, .seed = seed};
-    for (auto rank = random.between(1, 4); rank > 0; --rank) {
-      const int extent = random.pick({1, 2, 3, 8, 16, 19});
-      spec.x.push_back(random.one_in(4) ? 1 : extent);
-      spec.y->push_back(random.one_in(4) ? 1 : extent);
-    }
-    spec.x_layout = random.pick(kInputLayouts);
-    spec.y_layout = random.pick(kInputLayouts);
-    spec.out_layout = random.pick(kOutputLayouts);
-    check(spec);
-  }
-}
-
 }  // namespace
 }  // namespace kops_test

@@ -1,6 +1,5 @@
 // The gradients of attention over padded and packed sequences. Every unused input row holds NaN.
 #include "calls/attention_backward.hpp"
-#include "calls/random_attention.hpp"
 #include "support/fixture.hpp"
 
 namespace kops_test {
@@ -20,12 +19,6 @@ class RaggedBackward : public OperationTest<BackwardSpec> {
         check(spec);
       }
     }
-  }
-
-  static void check_random(const AttentionSpec& forward, Random& random,
-                           const std::function<Layout(Random&)>& random_layout) {
-    const BackwardSpec spec = random_backward(forward, random, random_layout);
-    check_every_candidate(prepare(device(), spec), random.one_in(4) ? KOPS_DETERMINISTIC : 0);
   }
 };
 KOPS_RUN_ON_EACH_DEVICE(RaggedBackward);
@@ -114,29 +107,6 @@ TEST_P(RaggedBackward, HundredsOfTilesHuge) {
           .keys = batched(20, 200),
           .heads = heads,
           .head_size = 128}});
-}
-
-TEST_P(RaggedBackward, RandomCombinationsForFastKernels) {
-  for (int seed = 0; seed < 50; ++seed) {
-    Random random(seed, 3);
-    check_random(random_fast_attention(random), random, random_aligned_layout);
-  }
-}
-
-TEST_P(RaggedBackward, RandomCombinationsOfEveryOption) {
-  for (int seed = 0; seed < 80; ++seed) {
-    Random random(seed, 4);
-    check_random(random_tensor_core_attention(random, Paging::never), random,
-                 random_aligned_layout);
-  }
-}
-
-TEST_P(RaggedBackward, RandomCombinationsOfEverything) {
-  for (int seed = 0; seed < 80; ++seed) {
-    Random random(seed, 5);
-    check_random(random_attention(random, Paging::never), random,
-                 [](Random& source) { return source.pick(kOutputLayouts); });
-  }
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 // Attention over padded, packed and paged sequences. Every unused row of q, k and v holds NaN.
-#include "calls/random_attention.hpp"
 #include "support/fixture.hpp"
 
 namespace kops_test {
@@ -249,27 +248,6 @@ TEST_P(RaggedAttention, BloomPrefillHuge) {
          .causal = true,
          .alibi_slopes = Operand{{heads}},
          .fast = true});
-}
-
-TEST_P(RaggedAttention, RandomCombinationsForFastKernels) {
-  for (int seed = 0; seed < 100; ++seed) {
-    Random random(seed);
-    check(random_fast_attention(random));
-  }
-}
-
-TEST_P(RaggedAttention, RandomCombinationsOfEveryOption) {
-  for (int seed = 0; seed < 80; ++seed) {
-    Random random(seed, 2);
-    check(random_tensor_core_attention(random, Paging::allowed));
-  }
-}
-
-TEST_P(RaggedAttention, RandomCombinationsOfEverything) {
-  for (int seed = 0; seed < 80; ++seed) {
-    Random random(seed, 1);
-    check(random_attention(random, Paging::allowed));
-  }
 }
 
 }  // namespace

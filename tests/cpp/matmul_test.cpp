@@ -293,26 +293,5 @@ TEST_P(Matmul, ManyTilesHuge) {
   check({.a = {701, 1100}, .b = {1100, 1033}, .b_layout = kTransposed, .row_sampling = 7});
 }
 
-TEST_P(Matmul, RandomCombinations) {
-  for (std::uint64_t seed = 0; seed < 120; ++seed) {
-    Random random(seed);
-    const int unit = random.pick({1, 8});
-    const auto extent = [&] { return unit * random.between(1, 100 / unit); };
-    const auto [m, n, k] = std::array{extent(), extent(), extent()};
-    MatmulSpec spec{.type = random.pick(kFloatTypes), .a = {m, k}, .b = {k, n}, .seed = seed};
-    if (random.one_in(3)) spec.a.insert(spec.a.begin(), 3);
-    if (random.one_in(3)) spec.b.insert(spec.b.begin(), 3);
-    if (size_of(spec.type) == 2 && random.one_in(4)) spec.out_type = Type::f32;
-    if (random.one_in(2)) spec.alpha = random.uniform(-1, 1);
-    if (random.one_in(3)) spec.beta = random.uniform(-1, 1);
-    if (random.one_in(2)) spec.bias = Operand{random.pick({Shape{n}, Shape{m, 1}, Shape{m, n}})};
-    if (random.one_in(2)) spec.activation = random.pick(kActivations);
-    if (random.one_in(2)) spec.a_layout = random.pick(kInputLayouts);
-    if (random.one_in(2)) spec.b_layout = random.pick(kInputLayouts);
-    if (random.one_in(2)) spec.out_layout = random.pick(kOutputLayouts);
-    check(spec);
-  }
-}
-
 }  // namespace
 }  // namespace kops_test

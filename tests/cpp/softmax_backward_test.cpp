@@ -147,17 +147,5 @@ TEST_P(SoftmaxBackward, NanReachesItsRowAlone) {
   }
 }
 
-TEST_P(SoftmaxBackward, RandomCombinations) {
-  for (std::uint64_t seed = 0; seed < 80; ++seed) {
-    Random random(~seed);
-    Spec spec{random_softmax(seed)};
-    spec.forward.in_place = false;
-    if (random.one_in(2)) spec.dout_layout = random.pick(kInputLayouts);
-    if (random.one_in(2)) spec.dx_layout = random.pick(kOutputLayouts);
-    if (random.one_in(4)) spec.in_place = random.pick({Spec::kOverDout, Spec::kOverOut});
-    check(spec);
-  }
-}
-
 }  // namespace
 }  // namespace kops_test

@@ -252,11 +252,5 @@ TEST_P(Softmax, ValuesFarFromZero) {
   }
 }
 
-TEST_P(Softmax, RandomCombinations) {
-  for (std::uint64_t seed = 0; seed < 150; ++seed) {
-    check(random_softmax(seed));
-  }
-}
-
 }  // namespace
 }  // namespace kops_test

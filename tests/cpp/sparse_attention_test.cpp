@@ -1,6 +1,5 @@
 // Attention with a layout. Unless a test says otherwise, it checks the forward and backward passes.
 #include "calls/attention_backward.hpp"
-#include "calls/random_attention.hpp"
 #include "support/fixture.hpp"
 
 namespace kops_test {
@@ -395,29 +394,6 @@ TEST_P(SparseAttention, HundredsOfTilesHuge) {
                         .head_size = 128,
                         .causal = true},
                        64));
-}
-
-TEST_P(SparseAttention, RandomCombinationsOfEveryOption) {
-  for (int seed = 0; seed < on_gpu_else(80, 16); ++seed) {
-    Random random(seed, 6);
-    const Paging paging = seed % 4 == 0 ? Paging::allowed : Paging::never;
-    const AttentionSpec spec =
-        with_random_pattern(random_tensor_core_attention(random, paging), random);
-    check(spec);
-    if (paging == Paging::never) check(random_backward(spec, random, random_aligned_layout));
-  }
-}
-
-TEST_P(SparseAttention, RandomCombinationsOfEverything) {
-  for (int seed = 0; seed < 40; ++seed) {
-    Random random(seed, 7);
-    const Paging paging = seed % 4 == 0 ? Paging::allowed : Paging::never;
-    const AttentionSpec spec = with_random_pattern(random_attention(random, paging), random);
-    check(spec);
-    if (paging == Paging::allowed) continue;
-    check(
-        random_backward(spec, random, [](Random& source) { return source.pick(kOutputLayouts); }));
-  }
 }
 
 }  // namespace

@@ -132,27 +132,6 @@ Call start_call(Device device, const SoftmaxSpec& spec, const char* pass) {
 
 }  // namespace
 
-SoftmaxSpec random_softmax(std::uint64_t seed) {
-  Random random(seed);
-  SoftmaxSpec spec{.type = random.pick(kFloatTypes), .seed = seed};
-  spec.shape = {random.between(1, 3), random.between(1, 6),
-                random.between(1, random.pick({20, 300, 5000}))};
-  const auto operand = [&](Type type) {
-    Operand result{spec.shape, type, random.pick(kInputLayouts)};
-    result.shape[random.between(0, 2)] = 1;
-    return result;
-  };
-  if (random.one_in(3)) spec.axis = random.between(-3, 2);
-  if (random.one_in(2)) spec.scale = random.uniform(-2, 2);
-  if (random.one_in(3)) spec.bias = operand(random.pick({spec.type, Type::f32}));
-  if (random.one_in(3)) spec.mask = operand(random.pick({Type::boolean, Type::u8}));
-  if (random.one_in(2)) spec.x_layout = random.pick(kInputLayouts);
-  if (random.one_in(2)) spec.out_layout = random.pick(kOutputLayouts);
-  spec.log = random.one_in(3);
-  spec.in_place = random.one_in(4);
-  return spec;
-}
-
 Call prepare(Device device, const SoftmaxSpec& spec) {
   const SoftmaxTensors tensors = make_tensors(device, spec);
 

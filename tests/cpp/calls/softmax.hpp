@@ -44,9 +44,6 @@ struct SoftmaxBackwardSpec {
   std::function<void(const SoftmaxBackwardTensors&)> edit;
 };
 
-/// Any mix of type, axis, terms and layouts.
-SoftmaxSpec random_softmax(std::uint64_t seed);
-
 Call prepare(Device device, const SoftmaxSpec& spec);
 Call prepare(Device device, const SoftmaxBackwardSpec& spec);
 

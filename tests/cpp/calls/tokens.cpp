@@ -8,7 +8,11 @@ namespace {
 
 /// One more than the longest sequence needs, so that every sequence has an unused page.
 std::int64_t pages_per_sequence(const Sequences& keys) {
-  return (keys.longest() + keys.rows - 1) / keys.rows + 1;
+  std::int64_t end = 0;
+  for (std::int64_t b = 0; b < keys.count; ++b) {
+    end = std::max(end, keys.range(b).start + keys.range(b).length);
+  }
+  return (end + keys.rows - 1) / keys.rows + 1;
 }
 
 }  // namespace

@@ -148,13 +148,14 @@ std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t fla
   return names;
 }
 
-void check_every_candidate(const Call& call, std::uint32_t flags) {
+Report check_every_candidate(const Call& call, std::uint32_t flags) {
   const kops_exec by_default = make_exec(KOPS_TUNE_OFF, nullptr, flags);
   Report report;
   try {
     report = call.dry_run(by_default);
   } catch (const std::runtime_error& error) {
-    return fail(call, "dry run", text("\n  ", error.what()));
+    fail(call, "dry run", text("\n  ", error.what()));
+    return report;
   }
   if (report.kernel != (report.candidates.empty() ? "" : report.candidates.front())) {
     fail(call, report.kernel, "\n  is not the first candidate");
@@ -169,6 +170,7 @@ void check_every_candidate(const Call& call, std::uint32_t flags) {
     expect_right(call, by_default);
   }
   expect_inputs_unchanged(call);
+  return report;
 }
 
 void expect_same_bits_in_any_workspace(const Call& call, std::uint32_t flags) {

@@ -19,7 +19,8 @@ std::string kernel_of(const std::string& candidate);
 std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t flags = 0);
 
 /// Checks the call forced onto each of its candidates, and then as it runs by default.
-void check_every_candidate(const Call& call, std::uint32_t flags = 0);
+/// Returns the report of a dry run.
+Report check_every_candidate(const Call& call, std::uint32_t flags = 0);
 
 /// Each candidate must give the same bits in the library's workspace, a clean one and a dirty one.
 void expect_same_bits_in_any_workspace(const Call& call, std::uint32_t flags = 0);
