@@ -8,6 +8,19 @@
 namespace kops_test {
 namespace {
 
+/// What the errors of the weights in a query's result are proportional to. Where the sink or a
+/// dropped key holds nearly all of the denominator, lse says nothing of the scores that remain.
+double sensitivity_of(const ScoreRow& row, const Distribution& weights) {
+  double total = 0;
+  double magnitude = 0;
+  for (std::size_t j = 0; j < row.keys.size(); ++j) {
+    const double weight = row.keys[j].dropout_factor * weights.exact[j];
+    total += weight;
+    magnitude += weight * row.logits.magnitude[j];
+  }
+  return total > 0 ? std::max(weights.lse_magnitude, magnitude / total) : weights.lse_magnitude;
+}
+
 void mix_values(const AttentionSpec& spec, const Scores& scores, const ScoreRow& row,
                 const Distribution& weights, Element* out) {
   const std::int64_t channels = spec.value_channels();
@@ -29,9 +42,9 @@ void mix_values(const AttentionSpec& spec, const Scores& scores, const ScoreRow&
     }
   }
   // An error in a score is a relative error in its weight; and every weight may be rounded.
+  const double sensitivity = sensitivity_of(row, weights);
   for (std::int64_t d = 0; d < channels; ++d) {
-    out[d] = {exact[d], round_to(spec.type, plain[d]), magnitude[d] * weights.lse_magnitude,
-              magnitude[d]};
+    out[d] = {exact[d], round_to(spec.type, plain[d]), magnitude[d] * sensitivity, magnitude[d]};
   }
 }
 

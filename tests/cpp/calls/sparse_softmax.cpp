@@ -61,7 +61,7 @@ class Reference {
         add_logit(entry, logits);
       }
       Distribution row = normalize(logits);
-      if (spec_.nan_if_hidden && row.lse == -kInfinity) {
+      if (spec_.nan_if_hidden && row.lse == -kInfinity && !entries.empty()) {
         logits.exact.front() = logits.plain.front() = std::nan("");
         row = normalize(logits);
       }
