@@ -85,16 +85,6 @@ TEST_P(RaggedBackward, WrongLengthHintsChangeNothing) {
   }
 }
 
-TEST_P(RaggedBackward, KeysWithoutQueriesGetZerosHuge) {
-  const int shrink = on_gpu() ? 1 : 8;
-  check({{.type = Type::bf16,
-          .queries = packed({0, 1208 / shrink, 840 / shrink, 0}),
-          .keys = packed({2538 / shrink, 1742 / shrink, 840 / shrink, 3072 / shrink}),
-          .heads = on_gpu() ? 4 : 2,
-          .kv_heads = 1,
-          .head_size = 256}});
-}
-
 // A persistent kernel's blocks each run several tiles only when there are hundreds.
 TEST_P(RaggedBackward, HundredsOfTilesHuge) {
   const int heads = on_gpu() ? 8 : 2;

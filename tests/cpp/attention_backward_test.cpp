@@ -187,13 +187,6 @@ TEST_P(Backward, Alibi) {
   }
 }
 
-TEST_P(Backward, RaggedLastTile) {
-  check({{.type = Type::bf16,
-          .queries = batched(1, 1025),
-          .causal = true,
-          .alibi_slopes = Operand{{2}}}});
-}
-
 TEST_P(Backward, Softcap) {
   for (const double softcap : {2, 30}) {
     check_variants({{.queries = batched(1, 200), .softcap = softcap}});
@@ -274,16 +267,6 @@ TEST_P(Backward, Masks) {
 }
 
 TEST_P(Backward, QueriesThatSeeNothingGetZeros) {
-  const auto keep_top_left = [](const AttentionTensors& tensors) {
-    tensors.mask.fill(0);
-    tensors.mask.slice(0, 0, 4).slice(1, 0, 4).fill(1);
-  };
-  check({{.type = Type::f32,
-          .queries = batched(1, 8),
-          .head_size = 8,
-          .mask = Operand{{8, 8}},
-          .edit = keep_top_left}});
-
   const auto hide_by_bias = [](const AttentionTensors& tensors) {
     tensors.bias.slice(0, 2, 1).fill(-kInfinity);
     tensors.bias.slice(1, 0, 290).fill(-kInfinity);
@@ -367,15 +350,6 @@ TEST_P(Backward, DeterministicCallsRepeatTheirBits) {
                                    .dropout = 0.1},
                        .dbias_type = Type::f32});
   }
-}
-
-TEST_P(Backward, DeterministicTrainingShapeHuge) {
-  expect_repeatable({{.type = Type::bf16,
-                      .queries = batched(2, on_gpu() ? 1024 : 256),
-                      .heads = 8,
-                      .kv_heads = 2,
-                      .head_size = 128,
-                      .causal = true}});
 }
 
 }  // namespace

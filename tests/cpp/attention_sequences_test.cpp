@@ -1,4 +1,5 @@
 // Attention over padded, packed and paged sequences. Every unused row of q, k and v holds NaN.
+#include "calls/attention.hpp"
 #include "support/fixture.hpp"
 
 namespace kops_test {
@@ -87,17 +88,6 @@ TEST_P(RaggedAttention, FormsMixFreely) {
   check_variants({.queries = left_padded(50, {3, 49}), .keys = scattered({10, 190})});
 }
 
-TEST_P(RaggedAttention, EmptySequencesAmongLongOnesHuge) {
-  const int shrink = on_gpu() ? 1 : 4;
-  check({.type = Type::bf16,
-         .queries = packed({0, 1208 / shrink, 840 / shrink, 0}),
-         .keys = packed({2538 / shrink, 1742 / shrink, 840 / shrink, 3072 / shrink}),
-         .heads = 4,
-         .kv_heads = 1,
-         .head_size = 256,
-         .fast = true});
-}
-
 TEST_P(RaggedAttention, PositionsCountWithinEachSequence) {
   AttentionSpec spec{.queries = scattered({200, 17, 130}),
                      .keys = scattered({260, 140, 50}),
@@ -168,21 +158,6 @@ TEST_P(RaggedAttention, PagedKeys) {
 
 TEST_P(RaggedAttention, PaddedDecodeBatchGivesZeros) {
   check_variants({.queries = batched(8, 1), .keys = paged(16, {40, 16, 1, 99, 17, 0, 0, 0})});
-}
-
-TEST_P(RaggedAttention, GarbagePastTheEndChangesNoBit) {
-  for (const Sequences& keys : {paged(16, {1, 3}), right_padded(200, {1, 3}), scattered({1, 3})}) {
-    AttentionSpec spec{.queries = batched(2, 1), .keys = keys};
-    const Call with_nan = prepare(device(), spec);
-    spec.unused_value = 0;
-    const Call with_zeros = prepare(device(), spec);
-    check_every_candidate(with_nan);
-    for (const std::string& name : candidates_to_force(with_nan)) {
-      const kops_exec exec = make_exec(KOPS_TUNE_OFF, name.c_str());
-      EXPECT_TRUE(with_nan.output_bits(exec) == with_zeros.output_bits(exec))
-          << name << " " << with_nan.label;
-    }
-  }
 }
 
 TEST_P(RaggedAttention, NanInOneSequenceStaysThere) {

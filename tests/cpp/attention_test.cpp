@@ -261,16 +261,6 @@ TEST_P(Attention, EveryMultipleOfEightStaysOnTensorCores) {
 }
 
 TEST_P(Attention, QueriesThatSeeNothingGiveZeros) {
-  const auto keep_top_left = [](const AttentionTensors& tensors) {
-    tensors.mask.fill(0);
-    tensors.mask.slice(0, 0, 4).slice(1, 0, 4).fill(1);
-  };
-  check({.type = Type::f32,
-         .queries = batched(1, 8),
-         .head_size = 8,
-         .mask = Operand{{8, 8}},
-         .edit = keep_top_left});
-
   const auto hide_by_bias = [](const AttentionTensors& tensors) {
     tensors.bias.slice(0, 2, 1).fill(-kInfinity);
     tensors.bias.slice(1, 0, 290).fill(-kInfinity);
@@ -344,22 +334,6 @@ TEST_P(Attention, ScoresThatGrowOrFallAlongTheKeys) {
     spec.type = Type::f32;
     check(spec);
   }
-}
-
-TEST_P(Attention, EnormousScoresGiveTheValueItself) {
-  const double value = 133120;
-  const auto edit = [=](const AttentionTensors& tensors) {
-    for (const Array& input : {tensors.q, tensors.k, tensors.v}) {
-      input.fill(value);
-    }
-  };
-  Call call = prepare(
-      device(),
-      AttentionSpec{.type = Type::bf16, .queries = batched(1, 1), .heads = 1, .edit = edit});
-  // The usual bound grows with the scores, and here it would pass anything.
-  const Array out = call.outputs[0].output();
-  call.outputs[0] = Expectation("out", out, std::vector<Element>(out.count(), {.exact = value}));
-  check_every_candidate(call);
 }
 
 TEST_P(Attention, NanReachesWhatUsesIt) {

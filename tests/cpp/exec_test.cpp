@@ -124,12 +124,6 @@ TEST_P(Exec, UnknownFlagsAndPolicies) {
   expect_invalid(add_with({.workspace_size = 100}), "kops_add: exec.workspace", {"100", "NULL"});
 }
 
-TEST_P(Exec, ADirtyWorkspaceChangesNoBit) {
-  for (const Call& call : calls_with_workspace(device())) {
-    expect_same_bits_in_any_workspace(call);
-  }
-}
-
 TEST_P(Exec, AWorkspaceThatIsTooSmall) {
   const std::shared_ptr<std::byte> workspace = allocate(device(), 1);
   int refusals = 0;

@@ -151,6 +151,27 @@ TEST_P(Graphs, EveryReplayMergesThePiecesOfLongLinesAfresh) {
   }
 }
 
+TEST_P(Graphs, AFailedLaunchReachesTheCaller) {
+  // CUDA refuses work on the legacy stream while a stream that it would wait for is being captured.
+  const std::shared_ptr<void> blocking = gpu::make_stream(true);
+  for (const Call& call : one_call_of_each(device())) {
+    for (const std::string& candidate : candidates_to_force(call)) {
+      kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
+      exec.workspace_size = expect_right(call, exec).workspace_size;
+      const auto workspace = allocate(device(), static_cast<std::int64_t>(exec.workspace_size) + 1);
+      exec.workspace = workspace.get();
+      kops_status status = KOPS_OK;
+      try {
+        gpu::capture(blocking.get(), [&] { status = call.invoke(&exec); });
+      } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+        // The refusal spoils the capture too.
+      }
+      EXPECT_EQ(status, KOPS_ERR_DEVICE) << candidate << " " << call.label;
+      expect_right(call, exec);
+    }
+  }
+}
+
 TEST_P(Graphs, CheckingIndicesIsRefusedAndTheCaptureSurvives) {
   const Call call = prepare(device(), AttentionSpec{.queries = packed({30, 9})});
   const kops_exec plain = on_stream(KOPS_TUNE_OFF);

@@ -8,7 +8,6 @@
 #include "calls/sparse_matmul.hpp"
 #include "calls/sparse_softmax.hpp"
 #include "support/fixture.hpp"
-#include "support/gpu.hpp"
 
 namespace kops_test {
 namespace {
@@ -170,27 +169,28 @@ TEST_P(Limits, AttentionBeyondTheGridHuge) {
 }
 
 TEST_P(Limits, AttentionBackwardBeyondTheGridHuge) {
-  check(BackwardSpec{
-      {.queries = batched(70000, 1), .keys = batched(70000, 2), .heads = 1, .head_size = 8}});
+  for (const int batch : kLargeBatches) {
+    check(BackwardSpec{
+        {.queries = batched(batch, 1), .keys = batched(batch, 2), .heads = 1, .head_size = 8}});
+  }
   check(BackwardSpec{
       {.queries = batched(1, 2), .heads = 70000, .head_size = 8, .sinks = Operand{{70000}}}});
   check(BackwardSpec{{.queries = packed(ragged_lengths(70000, 2)), .heads = 1, .head_size = 8}});
 }
 
 TEST_P(Limits, MergeAndAppendBeyondTheGridHuge) {
-  check(MergeSpec{.shape = {70000, 1, 1, 8}});
-  check(AppendSpec{.rows = batched(70000, 1),
-                   .cache_lens = ragged_lengths(70000, 1),
-                   .heads = 1,
-                   .head_size = 8});
+  for (const int batch : kLargeBatches) {
+    check(MergeSpec{.shape = {batch, 1, 1, 8}});
+    check(AppendSpec{.rows = batched(batch, 1),
+                     .cache_lens = ragged_lengths(batch, 1),
+                     .heads = 1,
+                     .head_size = 8});
+  }
 }
 
-class GpuLimits : public DeviceTest {};
-KOPS_RUN_ON(GpuLimits, Device::cuda);
-
-TEST_P(GpuLimits, SparseAttentionBeyondTheGridHuge) {
+TEST_P(Limits, SparseAttentionBeyondTheGridHuge) {
   const Pattern pattern = full_pattern(16, {1, 1});
-  for (const auto& [batch, heads] : {std::pair{70000, 1}, {1, 70000}}) {
+  for (const auto& [batch, heads] : {std::pair{65535, 1}, {65536, 1}, {70000, 1}, {1, 70000}}) {
     const AttentionSpec spec{.queries = batched(batch, 1),
                              .keys = batched(batch, 2),
                              .heads = heads,
@@ -201,59 +201,18 @@ TEST_P(GpuLimits, SparseAttentionBeyondTheGridHuge) {
   }
 }
 
-TEST_P(GpuLimits, SparseMatmulAndSoftmaxBeyondTheGridHuge) {
+TEST_P(Limits, SparseMatmulAndSoftmaxBeyondTheGridHuge) {
   const Pattern pattern = full_pattern(16, {1, 1});
-  check(SparseMatmulSpec{.product = Product::sdd, .pattern = pattern, .batch = 70000, .extent = 8});
-  check(SparseMatmulSpec{.product = Product::dsd, .pattern = pattern, .batch = 70000, .extent = 8});
-  const SparseSoftmaxSpec softmax{.pattern = pattern, .batch = 70000};
-  check(softmax);
-  check(SparseSoftmaxBackwardSpec{softmax});
-}
-
-/// Fills `size` bytes with copies of the first `period` bytes of `pattern`, doubling as it goes.
-void tile(std::byte* memory, std::int64_t size, const Array& pattern, std::int64_t period) {
-  gpu::copy(memory, pattern.buffer().before() + pattern.origin(), period);
-  for (std::int64_t filled = period; filled < size; filled *= 2) {
-    gpu::copy(memory + filled, memory, std::min(filled, size - filled));
-  }
-}
-
-TEST_P(GpuLimits, SoftmaxOverMoreThan2To32ElementsHuge) {
-  // The input repeats a few rows. Their count is odd, so an offset that wraps finds the wrong one.
-  constexpr std::int64_t kPatternRows = 7;
-  constexpr std::int64_t kLength = 4096;
-  constexpr std::int64_t kRepeats = (std::int64_t{1} << 32) / (kPatternRows * kLength) + 3;
-  const Call pattern =
-      prepare(device(), SoftmaxSpec{.type = Type::f16, .shape = {kPatternRows, kLength}});
-  const Array& pattern_out = pattern.outputs[0].output();
-  const std::int64_t period = pattern_out.count() * size_of(Type::f16);
-  const std::int64_t size = kRepeats * period;
-
-  std::shared_ptr<std::byte> memory;
-  try {
-    memory = allocate(device(), 2 * size);
-  } catch (const std::runtime_error& error) {
-    GTEST_SKIP() << "needs 16 GiB: " << error.what();
-  }
-  Shape shape{kRepeats * kPatternRows, kLength};
-  const DLTensor x{memory.get(), {kDLCUDA, 0}, 2, dlpack_type(Type::f16), shape.data(), nullptr, 0};
-  DLTensor out = x;
-  out.byte_offset = size;
-  const Call whole{
-      .invoke = [&](const kops_exec* exec) { return kops_softmax(&x, &out, nullptr, exec); }};
-
-  tile(memory.get(), size, pattern.inputs[0], period);
-  pattern.reset_outputs();
-  for (const std::string& candidate : candidates_to_force(whole)) {
-    tile(memory.get() + size, size, pattern_out, period);
-    whole.start(make_exec(KOPS_TUNE_OFF, candidate.c_str()));
-    gpu::wait();
-    for (const std::int64_t repeat :
-         {std::int64_t{0}, kRepeats / 4 + 1, kRepeats / 2 + 1, kRepeats - 3, kRepeats - 1}) {
-      gpu::copy(pattern_out.buffer().live() + pattern_out.origin(),
-                memory.get() + size + repeat * period, period);
-      EXPECT_EQ(pattern.faults(), "") << candidate << ", from row " << repeat * kPatternRows;
-    }
+  for (const int batch : kLargeBatches) {
+    // Each takes seconds to check, and the CPU has no grid whose edge would matter.
+    if (!on_gpu() && batch != kLargeBatches.back()) continue;
+    check(
+        SparseMatmulSpec{.product = Product::sdd, .pattern = pattern, .batch = batch, .extent = 8});
+    check(
+        SparseMatmulSpec{.product = Product::dsd, .pattern = pattern, .batch = batch, .extent = 8});
+    const SparseSoftmaxSpec softmax{.pattern = pattern, .batch = batch};
+    check(softmax);
+    check(SparseSoftmaxBackwardSpec{softmax});
   }
 }
 

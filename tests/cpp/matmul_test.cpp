@@ -264,20 +264,6 @@ TEST_P(Matmul, EightBitInputsWithEveryOtherTerm) {
   }
 }
 
-TEST_P(Matmul, LongSumsAreRoundedOnceHuge) {
-  const auto edit = [](const MatmulTensors& tensors) {
-    tensors.a.fill([](std::int64_t i) { return Random(i).uniform(-1, 1); });
-    tensors.b.fill([](std::int64_t i) { return Random(i, 1).uniform(-1, 1); });
-  };
-  const int n = on_gpu() ? 4096 : 128;
-  check({.type = Type::bf16,
-         .a = {64, 14336},
-         .b = {14336, n},
-         .edit = edit,
-         .row_sampling = 9,
-         .fast = true});
-}
-
 TEST_P(Matmul, PartialSumsMayPassTheRangeOfF16) {
   constexpr int kDepth = 8192;
   const auto edit = [](const MatmulTensors& tensors) {

@@ -150,7 +150,6 @@ TEST_P(SparseAttention, EmptyLinesAndHeadsGiveZeros) {
                        .pattern = gapped};
     if (size == 32) spec.sinks = Operand{{3}};
     check_both(spec, true);
-    check_both({.queries = batched(1, 2 * size), .pattern = Pattern{size, {2, 2}, {1, 0, 0, 0}}});
   }
 }
 

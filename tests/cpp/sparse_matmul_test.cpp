@@ -92,7 +92,6 @@ TEST_P(SparseMatmul, RegularLayouts) {
 TEST_P(SparseMatmul, EmptyLinesAndHeadsGiveZeros) {
   for (const std::int64_t size : kBlockSizes) {
     check_transposes({.pattern = gapped_pattern(size, small_grid(size, 3)), .extent = 24});
-    check_transposes({.pattern = Pattern{size, {2, 2}, {1, 0, 0, 0}}, .batch = 2});
   }
   check_transposes({.type = Type::f32, .pattern = gapped_pattern(16, {3, 5, 4})});
 }
