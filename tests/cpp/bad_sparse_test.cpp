@@ -222,6 +222,7 @@ TEST_P(BadSparse, PackedAndPagedSequencesLongerThanTheGrid) {
 
 TEST_P(BadSparse, DenseKernelsDeclineALayout) {
   if (!on_gpu()) GTEST_SKIP() << "every CPU kernel takes a layout";
+  if (!gpu::has_fast_kernels()) GTEST_SKIP() << "the generic kernel takes a layout";
   std::vector<const char*> kernels{"sm80_mma"};
   if (gpu::is_hopper()) kernels.push_back("sm90_wgmma");
   const AttentionSpec spec{.queries = batched(1, 128), .pattern = random_pattern(16, {8, 8})};

@@ -29,7 +29,7 @@ TEST_P(Tour, OneCallOfEach) {
 TEST_P(Tour, Matmul) {
   check(MatmulSpec{.type = Type::f16, .a = {260, 640}, .b = {640, 264}, .beta = 1});
   check(MatmulSpec{.type = Type::bf16, .a = {131, 201}, .b = {201, 75}});
-  check(MatmulSpec{.type = Type::i8, .a = {144, 1152}, .b = {1152, 80}});
+  check(MatmulSpec{.type = Type::i8, .out_type = Type::i32, .a = {144, 1152}, .b = {1152, 80}});
 }
 
 TEST_P(Tour, SkinnyMatmul) {
@@ -62,10 +62,8 @@ TEST_P(Tour, ScoredAttention) {
 
 TEST_P(Tour, Decode) {
   for (const int page_size : {16, 5}) {
-    check(AttentionSpec{.queries = batched(2, 2),
-                        .keys = paged(page_size, {1100, 30}),
-                        .heads = 4,
-                        .kv_heads = 1});
+    check(AttentionSpec{
+        .queries = batched(2, 2), .keys = paged(page_size, {1100, 30}), .heads = 4, .kv_heads = 1});
   }
 }
 
