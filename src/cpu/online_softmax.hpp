@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "cpu/scratch.hpp"
 #include "cpu/simd/primitives.hpp"
 
 namespace kops::cpu {
@@ -29,11 +30,6 @@ class OnlineSoftmax {
   [[nodiscard]] T shift(std::int64_t index) const { return shifts_[index]; }
   [[nodiscard]] double sum(std::int64_t index) const { return sums_[index]; }
   [[nodiscard]] const T* corrections() const { return corrections_; }
-
-  /// An operand that gives each softmax's row or column its own value.
-  [[nodiscard]] Operand<T> spread(const T* values) const {
-    return per_ == Per::row ? Operand<T>::per_row(values) : Operand<T>::per_column(values);
-  }
 
  private:
   Per per_;

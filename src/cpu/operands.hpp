@@ -6,15 +6,10 @@
 #include <cstdint>
 
 #include "cpu/host.hpp"
+#include "cpu/matrices.hpp"
 #include "cpu/tile.hpp"
 
 namespace kops::cpu {
-
-/// One matrix of a tensor whose last two axes are rows and columns, from element (i, j) on.
-inline Strided<2> matrix_at(const Strided<4>& tensor, std::int64_t entry, std::int64_t index,
-                            std::int64_t i = 0, std::int64_t j = 0) {
-  return {tensor.at(entry, index, i, j), tensor.dtype, {tensor.stride[2], tensor.stride[3]}, true};
-}
 
 /// The corner of `matrix` that has the shape of `spare`, as rows of whole vectors: in place if it
 /// is that already, and otherwise converted into `spare`.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/host.hpp"
+#include "cpu/matrices.hpp"
 #include "cpu/tile.hpp"
 
 namespace kops::cpu {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "core/device.hpp"
+#include "cpu/scratch.hpp"
 #include "cpu/thread_pool.hpp"
-#include "cpu/tile.hpp"
 
 namespace kops::cpu {
 
@@ -25,6 +25,11 @@ struct Plan {
   static Plan from(const Config& config) {
     const auto& knobs = config.knobs;
     return {knobs[0], knobs[1], knobs[2], knobs[3], knobs[4], knobs[5]};
+  }
+
+  /// The rest of a workspace, which a kernel may add for all its workers to use.
+  [[nodiscard]] std::byte* after_shares(std::byte* workspace) const {
+    return workspace + workers * share;
   }
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "cpu/tile.hpp"
+#include "cpu/matrices.hpp"
 
 namespace kops::cpu {
 

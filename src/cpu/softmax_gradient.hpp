@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/operands.hpp"
+#include "cpu/scratch.hpp"
 
 namespace kops::cpu {
 
@@ -66,8 +67,7 @@ class SoftmaxGradient {
   [[nodiscard]] Operand<T> negated_sums() const {
     std::transform(sums_, sums_ + count_, terms_.data,
                    [](double sum) { return static_cast<T>(-sum); });
-    return per_ == Per::row ? Operand<T>::per_row(terms_.data)
-                            : Operand<T>::per_column(terms_.data);
+    return spread(per_, terms_.data);
   }
 
   Per per_;

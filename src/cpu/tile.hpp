@@ -1,4 +1,4 @@
-// The small matrices that kernels compute on, and the scratch memory that holds them.
+// The small matrices that kernels compute on.
 #pragma once
 
 #include <cstddef>
@@ -61,57 +61,6 @@ struct Tile {
   [[nodiscard]] Strided<2> strided() const {
     return {reinterpret_cast<std::byte*>(data), kDTypeOf<T>, {stride, 1}, true};
   }
-};
-
-/// The part of a matrix that starts at element (i, j).
-inline Strided<2> corner(const Strided<2>& matrix, std::int64_t i, std::int64_t j) {
-  return matrix.shifted(i * matrix.stride[0] + j * matrix.stride[1]);
-}
-
-/// Whether each row is an array of T.
-template <class T>
-bool has_rows_of(const Strided<2>& matrix) {
-  return matrix.dtype == kDTypeOf<T> && matrix.stride[1] == 1 && is_aligned(matrix.data, sizeof(T));
-}
-
-/// The matrix whose rows are copies of `row`, each `row_stride` elements after the last.
-inline Strided<2> stacked(const Strided<1>& row, std::int64_t row_stride) {
-  return {row.data, row.dtype, {row_stride, row.stride[0]}, row.present};
-}
-
-/// The [row, channel] matrix of one head of q, k, v or out, from a given row on.
-inline Strided<2> head_rows(const Strided<4>& tensor, std::int64_t entry, std::int64_t row,
-                            std::int64_t head) {
-  return {tensor.at(entry, row, head), tensor.dtype, {tensor.stride[1], tensor.stride[3]}, true};
-}
-
-/// Hands out dirty, line-aligned pieces of a workspace. Without one it only adds up their sizes,
-/// so the code that lays a workspace out also measures it.
-class Scratch {
- public:
-  explicit Scratch(std::byte* workspace = nullptr) : workspace_(workspace) {}
-
-  [[nodiscard]] std::int64_t used() const { return used_; }
-
-  /// Has room up to a whole number of vectors.
-  template <class T>
-  T* array(std::int64_t count) {
-    std::byte* piece = workspace_ != nullptr ? workspace_ + used_ : nullptr;
-    used_ += round_up(count * std::int64_t{sizeof(T)}, kLineBytes);
-    return reinterpret_cast<T*>(piece);
-  }
-
-  /// Rows lie an odd number of lines apart, so that a column spreads over all the cache's sets.
-  template <class T>
-  Tile<T> tile(std::int64_t rows, std::int64_t cols) {
-    constexpr std::int64_t kPerLine = kLineBytes / sizeof(T);
-    const std::int64_t stride = (ceil_div(cols, kPerLine) | 1) * kPerLine;
-    return {array<T>(rows * stride), rows, cols, stride};
-  }
-
- private:
-  std::byte* workspace_;
-  std::int64_t used_ = 0;
 };
 
 }  // namespace kops::cpu

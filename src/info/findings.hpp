@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "core/dtype.hpp"
@@ -59,8 +58,5 @@ Findings examine(bool self_test);
 
 std::string to_text(const Findings& findings);
 std::string to_json(const Findings& findings);
-
-/// Paths and variables can hold any bytes. Those that are not UTF-8 become U+FFFD.
-std::string valid_utf8(std::string_view text);
 
 }  // namespace kops::info

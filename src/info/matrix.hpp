@@ -1,11 +1,8 @@
 // The self-test's own arithmetic: plain loops in f64, which share no code with a kernel.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <vector>
-
-#include "core/dtype.hpp"
 
 namespace kops::info {
 
@@ -24,10 +21,5 @@ Matrix weighted_sum(double x_weight, const Matrix& x, double y_weight, const Mat
 Matrix log_sum_exp(const Matrix& x);
 Matrix softmax(const Matrix& x);
 Matrix softmax_gradient(const Matrix& dout, const Matrix& out);
-
-/// The values must be finite, and within the type's range.
-std::vector<std::byte> encode(const Matrix& values, DType dtype);
-/// For the types that results have. An infinity becomes NaN.
-Matrix decode(const std::vector<std::byte>& bytes, DType dtype);
 
 }  // namespace kops::info

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "info/findings.hpp"
+#include "info/utf8.hpp"
 
 namespace kops::info {
 namespace {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.hpp"
+#include "info/encoding.hpp"
 #include "ops/dlpack_reader.hpp"
 
 namespace kops::info {

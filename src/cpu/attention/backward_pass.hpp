@@ -60,7 +60,7 @@ class BackwardPass {
   template <class Visit>
   void for_each_block(std::int64_t sequence, std::int64_t head, RowRange wanted,
                       const Visit& visit) const {
-    QueryBlock block = block_for(sequence, head / (forward_.heads / forward_.kv_heads));
+    QueryBlock block = block_for(sequence, head / group_size(forward_));
     const RowRange queries = overlap(wanted, {0, block.queries.length});
     block.first_head = head;
     block.heads = 1;

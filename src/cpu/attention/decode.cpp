@@ -28,12 +28,8 @@ constexpr std::int64_t kLargestBundle = 8;
 constexpr std::int64_t kShortestPiece = 512;
 constexpr double kMultiplyAddsPerThread = 1 << 21;
 
-std::int64_t group_of(const AttentionProblem& problem) {
-  return problem.heads / problem.kv_heads;
-}
-
 std::int64_t most_pairs(const AttentionProblem& problem, const Plan& plan) {
-  return plan.cols * group_of(problem) * problem.queries.max_length;
+  return plan.cols * group_size(problem) * problem.queries.max_length;
 }
 
 template <class T>
@@ -91,8 +87,8 @@ class Worker {
                .queries = queries,
                .keys = problem_.keys[sequence],
                .kv_head = kv_head,
-               .first_head = kv_head * group_of(problem_),
-               .heads = kv_heads_ * group_of(problem_),
+               .first_head = kv_head * group_size(problem_),
+               .heads = kv_heads_ * group_size(problem_),
                .rows = queries.length};
   }
 
@@ -172,7 +168,7 @@ class Worker {
 };
 
 const char* reject(const AttentionProblem& problem, const Device&) {
-  if (problem.queries.max_length * group_of(problem) > kFewPairs) return "too many queries";
+  if (problem.queries.max_length * group_size(problem) > kFewPairs) return "too many queries";
   if (problem.bias || problem.mask || problem.alibi_slopes || problem.dropout || problem.layout) {
     return "takes no bias, mask, ALiBi, dropout or layout";
   }
@@ -201,7 +197,7 @@ void launch(const AttentionProblem& problem, const Config& config, std::byte* wo
   const Plan plan = Plan::from(config);
   clear_padded_queries(problem, plan.workers);
   with_float_type(problem.q.dtype, [&]<class T>(T) {
-    const Work<T> work(problem, plan, workspace + plan.workers * plan.share);
+    const Work<T> work(problem, plan, plan.after_shares(workspace));
     run_tasks<Worker<T>>(work, plan, workspace, work.split.tasks());
   });
 }

@@ -41,7 +41,7 @@ struct Work {
               pieces) {}
 
   static std::int64_t most_pairs(const AttentionProblem& problem, const Plan& plan) {
-    const std::int64_t group = problem.heads / problem.kv_heads;
+    const std::int64_t group = group_size(problem);
     return std::min(std::min(problem.queries.max_length, plan.cols) * group, plan.cols);
   }
 
@@ -157,7 +157,7 @@ void launch(const AttentionProblem& problem, const Config& config, std::byte* wo
             const Device&) {
   const Plan plan = Plan::from(config);
   clear_padded_queries(problem, plan.workers);
-  std::byte* index = workspace + plan.workers * plan.share;
+  std::byte* index = plan.after_shares(workspace);
   QueryBlocks blocks(problem, plan.cols);
   const std::int64_t count = blocks.index(reinterpret_cast<std::int64_t*>(index));
   with_float_type(problem.q.dtype, [&]<class T>(T) {

@@ -81,9 +81,8 @@ template <class T>
 void run_passes(const AttentionBackwardProblem& problem, const Plan& plan, std::byte* workspace) {
   const AttentionProblem& forward = problem.forward;
   BackwardWork work(problem, plan);
-  std::byte* after_shares = workspace + plan.workers * plan.share;
-  auto* index = reinterpret_cast<std::int64_t*>(after_shares);
-  work.key_sums = after_shares + QueryBlocks::index_bytes(forward);
+  auto* index = reinterpret_cast<std::int64_t*>(plan.after_shares(workspace));
+  work.key_sums = plan.after_shares(workspace) + QueryBlocks::index_bytes(forward);
 
   const std::int64_t blocks = forward.heads > 0 ? work.query_blocks.index(index) : 0;
   if (plan.variant == kOnePass) {

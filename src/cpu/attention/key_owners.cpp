@@ -61,7 +61,7 @@ OwnedKeys KeyOwners::operator[](std::int64_t number) const {
   owned.sequence = number / groups_->count / problem_.kv_heads;
   owned.kv_head = number / groups_->count % problem_.kv_heads;
   // Any head's groups cover each key once. The first head's stand for all that share its keys.
-  const std::int64_t head = owned.kv_head * (problem_.heads / problem_.kv_heads);
+  const std::int64_t head = owned.kv_head * group_size(problem_);
   const RowRange all_keys{0, problem_.keys[owned.sequence].length};
   for (const std::int64_t strip :
        groups_->group(head, static_cast<int>(number % groups_->count)).members) {

@@ -28,7 +28,7 @@ class KeyPass : BackwardPass<T> {
     clear(dv);
     rows_ = {};
 
-    const std::int64_t group = forward_.heads / forward_.kv_heads;
+    const std::int64_t group = group_size(forward_);
     for_each_piece({owned.kv_head * group, group}, heads_alike(forward_),
                    [&](RowRange heads) { walk_queries(block, heads, owned); });
     scale_by(forward_.scale, dk);

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/query_blocks.hpp"
 #include "cpu/sparse/lines.hpp"
 #include "cpu/tile.hpp"
 

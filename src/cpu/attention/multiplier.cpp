@@ -35,7 +35,7 @@ bool Multiplier<T>::may_use_words(const AttentionProblem& problem) {
 template <class T>
 void Multiplier<T>::choose_method(const QueryBlock& block) {
   prefetcher_.clear();
-  const std::int64_t pairs = block.queries.length * (problem_.heads / problem_.kv_heads);
+  const std::int64_t pairs = block.queries.length * group_size(problem_);
   if (pairs <= kFewPairs) {
     method_ = Method::few_pairs;
   } else {

@@ -5,7 +5,7 @@
 
 #include "cpu/attention/key_tile.hpp"
 #include "cpu/attention/prefetcher.hpp"
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/query_blocks.hpp"
 #include "cpu/simd/primitives.hpp"
 
 namespace kops::cpu {

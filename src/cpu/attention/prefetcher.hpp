@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cpu/tile.hpp"
+#include "cpu/scratch.hpp"
 
 namespace kops::cpu {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/query_blocks.hpp"
 #include "cpu/online_softmax.hpp"
 #include "cpu/tile.hpp"
 

@@ -265,7 +265,7 @@ void launch(const MatmulProblem& problem, const Config& config, std::byte* works
             const Device&) {
   const Plan plan = Plan::from(config);
   Work work(problem);
-  work.shared = workspace + plan.workers * plan.share;
+  work.shared = plan.after_shares(workspace);
   const std::int64_t blocks = block_count(work.problem, plan);
   with_sum_type(problem, [&]<class T>(T) {
     run_tasks<Worker<T>, parallel_for_in_ranges>(work, plan, workspace, blocks * work.parts);

@@ -77,6 +77,12 @@ enum class Combine : std::uint8_t {
 /// What a reduction gives one value for.
 enum class Per : std::uint8_t { row, column };
 
+/// The operand that gives each row, or each column, its own value.
+template <class T>
+Operand<T> spread(Per per, const T* values) {
+  return per == Per::row ? Operand<T>::per_row(values) : Operand<T>::per_column(values);
+}
+
 /// ALiBi and the window, for scores laid out [key, query]. With offset = queries[column] - row, a
 /// query sits `distance + offset` positions after the key.
 template <class T>

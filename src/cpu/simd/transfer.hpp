@@ -9,6 +9,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "cpu/matrices.hpp"
 #include "cpu/simd/convert.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -51,7 +51,7 @@ class Worker {
     for (std::int64_t row = 0; row < tiles_.rows(); ++row) {
       terms_[row] = static_cast<T>(term(row));
     }
-    simd<T>().combine(how, tile, softmax_.spread(terms_));
+    simd<T>().combine(how, tile, spread(tiles_.per(), terms_));
   }
 
   /// One for a row with nothing kept, whose zeros and -inf are the result already.

@@ -33,7 +33,7 @@ class Worker {
     }
     strip.for_each_chunk([&](Strip::Chunk chunk) {
       if (!strip.is_one_chunk()) softmax_.weigh(load_logits(strip, chunk));
-      simd<T>().combine(Combine::multiply, strip.fit(tile_, chunk), softmax_.spread(factors_));
+      simd<T>().combine(Combine::multiply, strip.fit(tile_, chunk), Operand<T>::per_row(factors_));
       strip.store(problem_.out, chunk, tile_);
     });
   }

@@ -1,29 +1,18 @@
-// Divides the queries of every batch form into tasks.
+// Divides the queries of every batch form into blocks, which are the tasks of most passes.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "core/attention_problem.hpp"
+#include "cpu/attention/row_range.hpp"
 #include "cpu/tile.hpp"
 
 namespace kops::cpu {
 
-inline std::int64_t end_of(RowRange range) {
-  return range.start + range.length;
-}
-
-inline RowRange overlap(RowRange left, RowRange right) {
-  const std::int64_t start = std::max(left.start, right.start);
-  return {start, std::max<std::int64_t>(std::min(end_of(left), end_of(right)) - start, 0)};
-}
-
-/// Calls visit(piece) for consecutive pieces of a range, each at most `size` long.
-template <class Visit>
-void for_each_piece(RowRange range, std::int64_t size, const Visit& visit) {
-  for (std::int64_t start = range.start; start < end_of(range); start += size) {
-    visit(RowRange{start, std::min(size, end_of(range) - start)});
-  }
+/// The query heads that share a key head.
+inline std::int64_t group_size(const AttentionProblem& problem) {
+  return problem.heads / problem.kv_heads;
 }
 
 /// The most queries of a head that a block of `capacity` pairs may hold. Both limits are powers of
@@ -34,7 +23,7 @@ inline std::int64_t rows_alike(const AttentionProblem& problem, std::int64_t cap
 
 /// How many consecutive heads share both a key head and a layout.
 inline std::int64_t heads_alike(const AttentionProblem& problem) {
-  return problem.layout.head_words != 0 ? 1 : problem.heads / problem.kv_heads;
+  return problem.layout.head_words != 0 ? 1 : group_size(problem);
 }
 
 /// Consecutive queries of one sequence, for consecutive heads that share a key head. A layout shows

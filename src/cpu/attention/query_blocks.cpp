@@ -1,4 +1,4 @@
-#include "cpu/attention/tasks.hpp"
+#include "cpu/attention/query_blocks.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace kops::cpu {
 
 QueryBlocks::Split QueryBlocks::split(std::int64_t length) const {
-  const std::int64_t group = problem.heads / problem.kv_heads;
+  const std::int64_t group = group_size(problem);
   // Heads that share a layout fill a block better than the queries of several block rows do.
   const std::int64_t most_rows =
       heads_alike(problem) == 1 ? capacity_ : rows_alike(problem, capacity_);
@@ -46,7 +46,7 @@ QueryBlock QueryBlocks::operator[](std::int64_t number) const {
   block.first_query = local % parts.row_blocks * parts.rows;
   block.rows = std::min(parts.rows, block.queries.length - block.first_query);
 
-  const std::int64_t group = problem.heads / problem.kv_heads;
+  const std::int64_t group = group_size(problem);
   const std::int64_t within_group = local / parts.row_blocks % parts.head_blocks * parts.heads;
   block.kv_head = local / parts.row_blocks / parts.head_blocks;
   block.first_head = block.kv_head * group + within_group;
