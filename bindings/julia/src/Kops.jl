@@ -23,6 +23,8 @@ public num_threads, set_num_threads, cache_dir, set_cache_dir
 public Error, InvalidError, UnsupportedError, NoMemoryError, DeviceError, InternalError
 public LibraryError, Raw
 
+const Maybe{T} = Union{Nothing,T}
+
 include("errors.jl")
 include("raw.jl")
 include("status.jl")
@@ -34,8 +36,10 @@ include("results.jl")
 include("process.jl")
 include("dense.jl")
 include("layout.jl")
+include("storage.jl")
 include("sparse.jl")
 include("attention.jl")
-include("decoding.jl")
+include("merge.jl")
+include("append.jl")
 
 end

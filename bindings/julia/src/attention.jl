@@ -1,15 +1,13 @@
 # Attention and its gradients.
 
-const Bound = Union{Nothing,Integer}
-
 function attention_opts(
     call::Call;
-    scale::Union{Nothing,Real}=nothing, softcap::Union{Nothing,Real}=nothing, causal::Bool=false,
-    window::Tuple{Bound,Bound}=(nothing, nothing), q_position::Bound=nothing,
-    bias=nothing, mask=nothing, alibi_slopes=nothing, sinks=nothing,
+    scale::Maybe{Real}=nothing, softcap::Maybe{Real}=nothing, causal::Bool=false,
+    window::NTuple{2,Maybe{Integer}}=(nothing, nothing), q_position::Maybe{Integer}=nothing,
+    bias=nothing, mask=nothing, alibi_slopes=nothing, sinks=nothing, layout::Maybe{Layout}=nothing,
     q_starts=nothing, q_lens=nothing, k_starts=nothing, k_lens=nothing, page_table=nothing,
-    max_q_len::Bound=nothing, max_k_len::Bound=nothing, layout::Union{Nothing,Layout}=nothing,
-    dropout::Real=0, seed::Union{Nothing,Integer,AbstractArray}=nothing,
+    max_q_len::Maybe{Integer}=nothing, max_k_len::Maybe{Integer}=nothing,
+    dropout::Real=0, seed::Maybe{Union{Integer,AbstractArray}}=nothing,
 )
     seed === nothing && !iszero(dropout) && (seed = rand(UInt64))
     return Ref(Raw.kops_attention_opts(;
@@ -76,7 +74,7 @@ Query `i` sits at key `p = i + q_position`. The options are:
 """
 function attention!(
     out::AbstractArray, q::AbstractArray, k::AbstractArray, v::AbstractArray;
-    lse=nothing, nheads::Bound=nothing, exec::Exec=Exec(), options...,
+    lse=nothing, nheads::Maybe{Integer}=nothing, exec::Exec=Exec(), options...,
 )
     call = Call()
     heads, key_heads = head_counts(nheads, q, k)
@@ -111,7 +109,8 @@ end
 
 "[`attention!`](@ref) into a new array."
 function attention(
-    q::AbstractArray, k::AbstractArray, v::AbstractArray; nheads::Bound=nothing, keywords...
+    q::AbstractArray, k::AbstractArray, v::AbstractArray;
+    nheads::Maybe{Integer}=nothing, keywords...,
 )
     return attention!(allocate_out(q, k, v, nheads), q, k, v; nheads, keywords...)
 end
@@ -122,7 +121,8 @@ end
 [`attention!`](@ref) into two new arrays, which the backward pass and merging need.
 """
 function attention_with_lse(
-    q::AbstractArray, k::AbstractArray, v::AbstractArray; nheads::Bound=nothing, keywords...
+    q::AbstractArray, k::AbstractArray, v::AbstractArray;
+    nheads::Maybe{Integer}=nothing, keywords...,
 )
     out = allocate_out(q, k, v, nheads)
     queries = split_heads(:q, q, nheads)
@@ -142,7 +142,7 @@ and optionally `dlse`. `dbias` and `dsinks` are written if they are given. Keys 
 function attention_backward!(
     dq::AbstractArray, dk::AbstractArray, dv::AbstractArray, dout::AbstractArray,
     q::AbstractArray, k::AbstractArray, v::AbstractArray, out::AbstractArray, lse::AbstractArray;
-    dlse=nothing, dbias=nothing, dsinks=nothing, nheads::Bound=nothing,
+    dlse=nothing, dbias=nothing, dsinks=nothing, nheads::Maybe{Integer}=nothing,
     dropout::Real=0, seed=nothing, exec::Exec=Exec(), options...,
 )
     if seed === nothing && !iszero(dropout)
@@ -178,7 +178,7 @@ and `dsinks` is `nothing` without `sinks`.
 function attention_backward(
     dout::AbstractArray, q::AbstractArray, k::AbstractArray, v::AbstractArray,
     out::AbstractArray, lse::AbstractArray;
-    bias_grad::Bool=false, nheads::Bound=nothing, bias=nothing, sinks=nothing, keywords...,
+    bias_grad::Bool=false, nheads::Maybe{Integer}=nothing, bias=nothing, sinks=nothing, keywords...,
 )
     bias_grad && bias === nothing && invalid(:bias_grad, "false when there is no bias", true)
     dq, dk, dv = map(x -> allocate_tokens(x, nheads), (q, k, v))

@@ -57,7 +57,7 @@ end
 """
 function matmul(
     a::AbstractArray, b::AbstractArray;
-    out_type::Union{Nothing,Type}=nothing, beta::Real=0, scale_a=nothing, scale_b=nothing,
+    out_type::Maybe{Type}=nothing, beta::Real=0, scale_a=nothing, scale_b=nothing,
     keywords...,
 )
     iszero(beta) || invalid(:beta, "0, since only matmul! has an `out` to read", beta)

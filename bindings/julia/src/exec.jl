@@ -52,13 +52,13 @@ How a call runs, as opposed to what it computes. Every operation takes one as `e
 """
 @kwdef struct Exec
     stream::Ptr{Cvoid} = C_NULL
-    workspace::Union{Nothing,AbstractArray} = nothing
+    workspace::Maybe{AbstractArray} = nothing
     deterministic::Bool = false
     check_indices::Bool = false
     dry_run::Bool = false
     tune::Symbol = :default
-    kernel::Union{Nothing,String} = nothing
-    report::Union{Nothing,Base.RefValue{Report}} = nothing
+    kernel::Maybe{String} = nothing
+    report::Maybe{Base.RefValue{Report}} = nothing
 end
 
 function flags(exec::Exec)

@@ -65,7 +65,7 @@ end
 function sparse_softmax_opts(
     call::Call;
     scale::Real=1, bias=nothing, key_bias=nothing, mask=nothing, causal::Bool=false,
-    q_position::Union{Nothing,Integer}=nothing, nan_if_hidden::Bool=false,
+    q_position::Maybe{Integer}=nothing, nan_if_hidden::Bool=false,
 )
     return Ref(Raw.kops_sparse_softmax_opts(;
         scale=optional_f64(scale), bias=input(call, :bias, bias),

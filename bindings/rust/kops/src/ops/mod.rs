@@ -10,8 +10,9 @@
 //!   lend their C form to a closure, and do not return it.
 
 pub mod add;
+pub mod append;
 pub mod attention;
-pub mod decoding;
 pub mod matmul;
+pub mod merge;
 pub mod softmax;
 pub mod sparse;
