@@ -1,38 +1,18 @@
 #include "cpu/device.hpp"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
-#include <cmath>
 #include <cstdlib>
-#include <cstring>
-#include <limits>
 
 #include "core/error.hpp"
 #include "core/per_thread.hpp"
+#include "cpu/compare.hpp"
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/thread_count.hpp"
 
 namespace kops::cpu {
 namespace {
-
-constexpr std::int64_t kCompareChunk = 512;
-
-/// Elements `begin` to `begin + count` of a contiguous array.
-std::array<double, kCompareChunk> read_chunk(DType dtype, const std::byte* array,
-                                             std::int64_t begin, std::int64_t count) {
-  std::array<double, kCompareChunk> values{};
-  const Strided<2> row{const_cast<std::byte*>(array), dtype, {0, 1}, true};
-  simd<double>().load({values.data(), 1, count, 0}, row.shifted(begin));
-  return values;
-}
-
-double distance(double value, double reference) {
-  if (value == reference || (std::isnan(value) && std::isnan(reference))) return 0;
-  const double difference = std::abs(value - reference);
-  return std::isnan(difference) ? std::numeric_limits<double>::infinity() : difference;
-}
 
 /// The host with the present thread count, which so becomes part of plans and tuning keys. Each
 /// thread keeps its last one, and a repeated call builds no string.
@@ -83,19 +63,7 @@ class CpuDevice final : public Device {
 
   [[nodiscard]] Difference compare(DType dtype, const std::byte* values, const std::byte* reference,
                                    std::int64_t count) const override {
-    Difference result;
-    for (std::int64_t begin = 0; begin < count; begin += kCompareChunk) {
-      const std::int64_t size = std::min(kCompareChunk, count - begin);
-      const auto got = read_chunk(dtype, values, begin, size);
-      const auto expected = read_chunk(dtype, reference, begin, size);
-      for (std::int64_t i = 0; i < size; ++i) {
-        result.error = std::max(result.error, distance(got[i], expected[i]));
-        if (std::isfinite(expected[i])) {
-          result.magnitude = std::max(result.magnitude, std::abs(expected[i]));
-        }
-      }
-    }
-    return result;
+    return cpu::compare(dtype, values, reference, count);
   }
 
  private:
