@@ -1,4 +1,4 @@
-use kops::{AttentionGradients, AttentionOptions, Exec, Layout, Result, View};
+use kops::{AttentionGradients, AttentionOptions, ErrorKind, Exec, Layout, Result, View};
 
 use crate::support::{Array, assert_close, assert_invalid, read, sum};
 
@@ -178,5 +178,16 @@ fn extreme_numbers_are_harmless_or_refused() -> Result<()> {
     assert_same(&attend(views, &unbounded)?, &expected);
     assert_invalid(attend(views, &plain.causal(true).q_position(i64::MAX)), "q_position");
     assert_invalid(attend(views, &plain.dropout(f64::NAN)), "dropout");
+    Ok(())
+}
+
+#[test]
+fn a_broadcast_cannot_overflow_the_workspace() -> Result<()> {
+    let endless = View::new(&[1.0f64], &[])?.broadcast(&[1, 1, 1, 1 << 58])?;
+    let (v, mut out) = (Array::sample(&[1, 1, 1, 1], 0), Array::blank(&[1, 1, 1, 1]));
+    let (options, exec) = (AttentionOptions::new(), Exec::new().kernel("flash"));
+    let result =
+        kops::attention(&endless, &endless, &v.view(), &mut out.view_mut(), None, &options, exec);
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::NoMemory);
     Ok(())
 }
