@@ -95,10 +95,7 @@ is_packed(x::AbstractArray, nheads) = ndims(x) == (nheads === nothing ? 3 : 2)
 "The library leaves the packed tokens outside every sequence untouched, so they start as zeros."
 function allocate_tokens(like::AbstractArray, nheads, T::Type=eltype(like), dims::Dims=size(like))
     result = allocate(like, T, dims)
-    if is_packed(like, nheads) && isbitstype(T)
-        fill!(reinterpret(UInt8, vec(result)), 0)  # Core.BFloat16 has no zero of its own.
-    end
-    return result
+    return is_packed(like, nheads) ? clear!(result) : result
 end
 
 function allocate_out(q::AbstractArray, k::AbstractArray, v::AbstractArray, nheads)

@@ -27,7 +27,8 @@ is_host(device::Device) = device.kind in (:cpu, :cuda_host)
     DeviceArray{T,N}
 
 Describes memory that something else allocated, such as a GPU's. Make one with
-[`unsafe_wrap`](@ref). It can be viewed, reshaped, transposed and permuted, but not indexed.
+[`unsafe_wrap`](@ref). It can be viewed, reshaped, transposed and permuted, but not indexed or
+copied.
 """
 struct DeviceArray{T,N} <: AbstractArray{T,N}
     pointer::Ptr{T}
@@ -62,6 +63,11 @@ Base.elsize(::Type{<:DeviceArray{T}}) where {T} = sizeof(T)
 
 function Base.getindex(x::DeviceArray{T,N}, ::Vararg{Int,N}) where {T,N}
     throw(InvalidError("a DeviceArray has no elements to read here; only strided views work"))
+end
+
+# The copy would own new memory and point into the old, which the garbage collector may free.
+function Base.deepcopy_internal(::DeviceArray, ::IdDict)
+    throw(InvalidError("a DeviceArray cannot be copied; copy its owner, and describe that anew"))
 end
 
 Base.show(io::IO, x::DeviceArray) = print(io, summary(x), " on ", x.device)

@@ -12,7 +12,7 @@ const ORIGINS = Dict(
 What a call chose, and from what.
 
 - `kernel`: the chosen candidate, as "kernel" or "kernel:config"; empty if there is nothing to do.
-- `origin`: `:default`, `:cached`, `:tuned` or `:forced`.
+- `origin`: `:default`, `:cached`, `:tuned` or `:forced`; or `:unknown`, from a newer library.
 - `workspace_size`: the bytes of scratch memory that the call needs.
 - `candidates`: those that can run the call, best guess first.
 - `declined`: the kernels that cannot, each with its reason.
@@ -31,7 +31,7 @@ function Report(raw::Raw.kops_report)
     kernels = strings(raw.declined, raw.declined_count)
     reasons = strings(raw.declined_reasons, raw.declined_count)
     return Report(
-        unsafe_string(raw.kernel), ORIGINS[raw.origin], raw.workspace_size,
+        unsafe_string(raw.kernel), get(ORIGINS, raw.origin, :unknown), raw.workspace_size,
         strings(raw.candidates, raw.candidate_count), Dict{String,String}(zip(kernels, reasons)),
     )
 end
@@ -73,9 +73,8 @@ end
 What `operation(arguments...; keywords...)` would run. Nothing runs, and no output is written.
 """
 function explain(operation, arguments...; exec::Exec=Exec(), keywords...)
-    (; stream, workspace, deterministic, check_indices, tune, kernel) = exec
     report = @something exec.report Ref{Report}()
-    kept = (; stream, workspace, deterministic, check_indices, tune, kernel)
+    kept = (name => getfield(exec, name) for name in fieldnames(Exec))
     operation(arguments...; keywords..., exec=Exec(; kept..., dry_run=true, report))
     return report[]
 end

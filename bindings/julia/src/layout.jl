@@ -31,7 +31,12 @@ mutable struct Layout
     end
 end
 
+# Julia runs every finalizer at exit, even that of a layout which another thread is still using.
+const IS_EXITING = Threads.Atomic{Bool}(false)
+__init__() = atexit(() -> IS_EXITING[] = true)
+
 function destroy(layout::Layout)
+    IS_EXITING[] && return nothing
     Raw.kops_layout_destroy(layout.handle)
     layout.handle = C_NULL
     return nothing

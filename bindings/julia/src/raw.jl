@@ -60,4 +60,9 @@ end
 
 include("generated.jl")
 
+# What comes from kops.h and dlpack.h is public, and the loader above is not.
+for name in names(Raw; all=true)
+    startswith(String(name), r"kops_|KOPS_|k?DL") && eval(Expr(:public, name))
+end
+
 end

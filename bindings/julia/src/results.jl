@@ -12,6 +12,12 @@ function allocate(like::AbstractArray, T::Type=eltype(like), dims::Dims=size(lik
     return Array{T}(undef, dims)
 end
 
+"Unlike `fill!(x, 0)`, it works for `Core.BFloat16` and fp8 types, which have no arithmetic."
+function clear!(x::Array{T}) where {T}
+    fill!(isbitstype(T) ? reinterpret(UInt8, vec(x)) : x, 0)
+    return x
+end
+
 function broadcast_size(x::Dims, y::Dims)
     return ntuple(max(length(x), length(y))) do axis
         get(x, axis, 1) == 1 ? get(y, axis, 1) : x[axis]

@@ -47,7 +47,7 @@ function to_dense(sparse::AbstractArray, layout::Layout)
     if ndims(sparse) > 4 || any(axis -> size(sparse, axis) != expected[axis], 1:3)
         invalid(:sparse, "the size $expected for $layout", size(sparse))
     end
-    dense = fill!(allocate(sparse, eltype(sparse), (matrix_size(layout)..., batch...)), 0)
+    dense = clear!(allocate(sparse, eltype(sparse), (matrix_size(layout)..., batch...)))
     foreach_block((block, target) -> copyto!(target, block), sparse, dense, layout)
     return dense
 end

@@ -60,6 +60,8 @@ end
     @test Kops.softmax(reshape(wrap(a, pinned), 2, 8)) ≈ reference_softmax(reshape(a, 2, 8))
     @test startswith(repr("text/plain", transposed), "4×4")
 
+    @refuses InvalidError "cannot be copied" deepcopy(transposed)
+
     on_gpu = wrap(a, Device(:cuda))
     @refuses InvalidError "the form ending in `!`" Kops.softmax(on_gpu')
     @refuses InvalidError "only strided views" Kops.softmax!(out, view(on_gpu, [1, 2, 4, 3], :))

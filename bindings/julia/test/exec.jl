@@ -15,6 +15,12 @@ a, b = noise(40, 50), noise(50, 30)
     @refuses InvalidError "NUL" Kops.matmul(a, b; exec=Exec(kernel=kernel * "\0"))
 end
 
+@testset "an origin that only a newer library has" begin
+    name = "future"
+    raw = Kops.Raw.kops_report(; kernel=pointer(name), origin=99)
+    @test GC.@preserve(name, Report(raw)).origin == :unknown
+end
+
 @testset "a workspace" begin
     bytes = Kops.explain(Kops.matmul, a, b).workspace_size
     with(workspace) = Kops.matmul(a, b; exec=Exec(; workspace))

@@ -28,6 +28,7 @@ end
 @testset "the raw layer" begin
     @test Kops.Raw.kops_exec().struct_size == sizeof(Kops.Raw.kops_exec)
     @test Kops.Raw.kops_add(C_NULL, C_NULL, C_NULL, C_NULL) == Kops.Raw.KOPS_ERR_INVALID
+    @test Base.ispublic(Kops.Raw, :kops_add) && !Base.ispublic(Kops.Raw, :address)
 end
 
 @testset "public names are documented" begin

@@ -23,6 +23,8 @@ end
     @test size(sparse) == (16, 16, 8, 3)
     @test sparse[:, :, 6, 3] == dense[33:48, 1:16, 2, 3]
     @test Kops.to_dense(sparse, layout) == dense .* kept
+    bits = Kops.to_dense(reinterpret(Core.BFloat16, ones(UInt16, 16, 16, 4)), layout)
+    @test reinterpret(UInt16, bits) == kept
     @refuses InvalidError "dense: expected" Kops.from_dense(noise(32, 48), layout)
     @refuses InvalidError "sparse: expected" Kops.to_dense(noise(16, 16, 5), layout)
 end
@@ -66,4 +68,17 @@ end
     q, k, v = noise(4, 1, 32, 1), noise(4, 1, 48, 1), noise(3, 1, 48, 1)
     expected = reference_attention(q, k, v; adjust=(s, h, b) -> hidden_unless(kept, s))
     @test Kops.attention(q, k, v; layout) ≈ expected.out
+end
+
+@testset "exit leaves layouts to the threads that may still use them" begin
+    # Whatever the order of the finalizers, one of these two runs after the layout's.
+    program = """
+        using Kops
+        tell(_) = Core.println(layout.handle == C_NULL ? "freed" : "live")
+        before = finalizer(tell, Ref(0))
+        layout = Kops.Layout(trues(1, 1), 16)
+        after = finalizer(tell, Ref(0))
+    """
+    julia = `$(Base.julia_cmd()) --startup-file=no --project=$(Base.active_project())`
+    @test readlines(`$julia --eval $program`) == ["live", "live"]
 end
