@@ -46,12 +46,10 @@ format-rust: $(NEED_RUST)
 clean-rust:
 	rm -rf $(RUST_BUILD)
 
-# Configuring finds dlpack.h.
 $(RUST_BUILD)/generated.rs: $(NEED_CMAKE) $(NEED_RUST)
 	test -f $(BUILD)/CMakeCache.txt || $(call configure,)
 	mkdir -p $(@D)
-	$(WITH_RUST) scripts/generate-rust $(DOWNLOADS) \
-	  "$$(sed -n 's/^kops_dlpack_DIRECTORY:[A-Z]*=//p' $(BUILD)/CMakeCache.txt)" > $@
+	$(WITH_RUST) scripts/generate-rust $(DOWNLOADS) "$(DLPACK_DIR)" > $@
 
 $(DOWNLOADS)/rust/bin/cargo:
 	conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
