@@ -3,7 +3,7 @@ include("${PROJECT_SOURCE_DIR}/cmake/CudaArchitectures.cmake")
 
 # A file's name says which family of GPUs it is compiled for. What is not named here needs Ampere.
 set(hopper_names "sm90")
-set(plain_names "^[^/]*$|/(generic|cublaslt|append|merge|padding|backward_extras|backward_rows)")
+set(plain_names "^[^/]*$|/(generic|cublaslt|append|merge|padding|backward_extras)")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cu *.cpp)
 list(REMOVE_ITEM sources absent.cpp)
@@ -51,7 +51,7 @@ endif()
 if(KOPS_HAS_STRINGOP_STRATEGY)
   set_source_files_properties(
     add/vector.cu matmul/sm90_skinny.cu matmul/sm90_skinny_plan.cpp matmul/sm90_stack.cpp
-    matmul/sm90_wgmma.cu softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
+    matmul/sm90_wgmma.cpp softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
     tile/tensor_map.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-mstringop-strategy=libcall")
 endif()

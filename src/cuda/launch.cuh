@@ -6,14 +6,14 @@
 #include <atomic>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "cuda/launch.hpp"
 #include "cuda/shared_memory.hpp"
+#include "cuda/warps.hpp"
 
 namespace kops::cuda {
 
-constexpr int kWarpSize = 32;
-constexpr unsigned kAllLanes = 0xffffffff;
 constexpr std::int64_t kMaxBlocks = 0x7fffffff;
 
 /// For a kernel that strides over its work: enough blocks to fill the GPU many times over.
@@ -47,6 +47,16 @@ void launch_with_shared(Grid grid, const Device& device, const Arguments&... arg
   grid.shared_bytes = kSharedBytes;
   raise_limit<kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize>(kSharedBytes);
   launch(kKernel, grid, device, arguments...);
+}
+
+/// Calls `function` with `index`, which is below `kCount`, as a std::integral_constant. Kernels
+/// take their tiling so, since nvcc cannot launch one whose template argument is a struct.
+template <std::size_t kCount, class Function>
+void with_index(std::size_t index, const Function& function) {
+  if constexpr (kCount > 0) {
+    if (index == kCount - 1) return function(std::integral_constant<std::size_t, kCount - 1>{});
+    with_index<kCount - 1>(index, function);
+  }
 }
 
 /// This thread's first item and its step, in a one-dimensional grid-stride loop.

@@ -10,8 +10,9 @@
 #include "core/kernel.hpp"
 #include "cuda/launch.cuh"
 #include "cuda/pack.cuh"
-#include "cuda/prefetch.cuh"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/prefetch.hpp"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/row_offsets.cuh"
 
 namespace kops::cuda {
@@ -60,8 +61,8 @@ __global__ void __launch_bounds__(kThreads) add_run(const T* x, const T* y, T* o
   const unsigned pack = blockIdx.x * kThreads + threadIdx.x;
   const std::int64_t first = std::int64_t{pack} * Vector<T>::kSize;
   if (blockIdx.x < prefetchers && pack < packs) {
-    prefetch_to_l2(x + first);
-    prefetch_to_l2(y + first);
+    ptx::prefetch_to_l2(x + first);
+    ptx::prefetch_to_l2(y + first);
   }
   ptx::follow_previous_kernel();
   if (pack < packs) {

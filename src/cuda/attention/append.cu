@@ -1,7 +1,7 @@
 // Copies new keys and values into their caches, bit for bit, for any strides and alignment.
 //
-// A group of threads takes one new row of k or of v, with all its heads. It moves 16-byte units
-// where the rows allow, and otherwise single elements.
+// Tiling: a group of threads takes one new row of k or of v, with all its heads. It moves 16-byte
+// units where the rows allow, and otherwise single elements.
 #include <algorithm>
 #include <bit>
 

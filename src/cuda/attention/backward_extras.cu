@@ -1,7 +1,7 @@
 // The gradient of the sinks, for any strides, alignment and float type.
 //
-// A block takes one head, so that the sum needs neither workspace nor atomics. It is linear in each
-// row's delta, so the lanes that share a row weigh their parts of it without meeting.
+// Tiling: a block takes one head, so that the sum needs neither workspace nor atomics. It is linear
+// in each row's delta, so the lanes that share a row weigh their parts of it without meeting.
 #include "cuda/attention/backward_extras.hpp"
 
 #include <algorithm>

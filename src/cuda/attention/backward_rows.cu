@@ -1,9 +1,12 @@
-// The memory-bound passes around a tensor-core backward kernel (backward_rows.hpp, row_sums.cuh).
+// The memory-bound passes around a tensor-core backward kernel (backward_rows.hpp, row_sums.hpp).
 //
 // Tiling: a block takes 32 rows of one head, 8 lanes a row. Blocks run from the last head to the
 // first, against the main kernel's order, so that each kernel starts on what the last left in L2.
 #include "cuda/attention/backward_rows.hpp"
-#include "cuda/attention/eligibility.cuh"
+#include "cuda/attention/eligibility.hpp"
+#include "cuda/attention/row_statistics.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/math.cuh"
 #include "cuda/reduce.cuh"
 
 namespace kops::cuda {

@@ -17,7 +17,7 @@ __device__ __forceinline__ float finish_row(const AttentionProblem& problem, int
                                             int row, const PartialSum& part, bool writes_lse) {
   const Strided<1>& sinks = problem.sinks;
   const float sink = sinks ? load_float(sinks.at(head), sinks.dtype) : -kInfinity<float>;
-  const RowTotal total = part.finish(sink);
+  const RowTotal total = total_of(part, sink);
   if (writes_lse && problem.lse) *problem.lse.typed_at<float>(sequence, head, row) = total.lse;
   return total.factor * static_cast<float>(problem.dropout.survivor_scale);
 }

@@ -7,7 +7,11 @@
 #pragma once
 
 #include "cuda/attention/gather_sweep.cuh"
+#include "cuda/attention/huge_lse.cuh"
+#include "cuda/attention/row_statistics.cuh"
 #include "cuda/attention/score_terms.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/reduce.cuh"
 
 namespace kops::cuda::gather {
 
@@ -212,7 +216,7 @@ class QueryGradientPass : public BackwardPass<T, kTiling> {
     if (real && dlse) delta -= *dlse.typed_at<float>(item_.sequence, item_.head, row);
 
     RowStatistics own = statistics_of(lse, delta);
-    settle(own.lse_log2);
+    lower_if_huge(own.lse_log2);
     if (real && lane_index() % kLanes == 0 && item_.piece == 0 && blockIdx.y == 0)
       this->statistics(item_.head)[query] = own;
 #pragma unroll

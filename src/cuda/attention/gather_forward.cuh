@@ -4,6 +4,7 @@
 #include "cuda/attention/finish_row.cuh"
 #include "cuda/attention/gather_sweep.cuh"
 #include "cuda/attention/score_terms.cuh"
+#include "cuda/ptx/math.cuh"
 
 namespace kops::cuda::gather {
 

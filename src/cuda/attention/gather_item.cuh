@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/attention/gather_tile.cuh"
+#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::gather {
 
@@ -13,13 +14,15 @@ struct Side {
       : start(static_cast<int>(range.start)), length(static_cast<int>(range.length)) {}
 };
 
+/// In a form that lets a plain kernel see that it is the head size.
+template <Tiling kTiling>
+__device__ __forceinline__ std::int64_t value_size(const AttentionProblem& problem) {
+  return kTiling.general ? problem.value_size : problem.head_size;
+}
+
 /// An unused place is put past the end of any sequence.
 __device__ __forceinline__ int first_row_of(int strip) {
   return strip == kNoStrip ? kMaxRows : strip * kStripRows;
-}
-
-__device__ __forceinline__ int warp_index() {
-  return ptx::uniform(static_cast<int>(threadIdx.x / kWarpSize));
 }
 
 template <Tiling kTiling>

@@ -6,6 +6,7 @@
 
 #include "cuda/attention/gather_backward.cuh"
 #include "cuda/attention/gather_forward.cuh"
+#include "cuda/ptx/early_start.cuh"
 
 namespace kops::cuda::gather {
 
@@ -15,7 +16,6 @@ using PassOf = std::conditional_t<
     std::conditional_t<kTiling.pass == Pass::query_gradients, QueryGradientPass<T, kTiling>,
                        KeyGradientPass<T, kTiling>>>;
 
-// By index, since nvcc cannot launch a kernel whose template argument is a struct.
 template <class T, std::size_t kIndex>
 __global__ void __launch_bounds__(kBlockThreads, kTilings[kIndex].resident_blocks)
     run_pass(const __grid_constant__ Arguments args) {
@@ -40,19 +40,18 @@ __global__ void __launch_bounds__(kBlockThreads, kTilings[kIndex].resident_block
 }
 
 template <class T, Engine kEngine, std::size_t kIndex>
-void launch_if_chosen(std::size_t chosen, const Arguments& args, const Grid& grid,
-                      const Device& device) {
+void launch_tiling(const Arguments& args, const Grid& grid, const Device& device) {
   if constexpr (kTilings[kIndex].engine == kEngine) {
     constexpr std::size_t kBytes = sizeof(typename PassOf<T, kTilings[kIndex]>::Shared);
-    if (chosen == kIndex) launch_with_shared<run_pass<T, kIndex>, kBytes>(grid, device, args);
+    launch_with_shared<run_pass<T, kIndex>, kBytes>(grid, device, args);
   }
 }
 
 template <class T, Engine kEngine>
 void launch_pass(std::size_t tiling, const Arguments& args, Grid grid, const Device& device) {
-  [&]<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
-    (launch_if_chosen<T, kEngine, kIndices>(tiling, args, grid, device), ...);
-  }(std::make_index_sequence<kTilings.size()>{});
+  with_index<kTilings.size()>(tiling, [&](auto index) {
+    launch_tiling<T, kEngine, decltype(index)::value>(args, grid, device);
+  });
 }
 
 }  // namespace kops::cuda::gather

@@ -4,7 +4,8 @@
 // Tiling: a block takes one strip, and a thread 8 channels of a row at a time. The order of the
 // sums is fixed.
 #include "cuda/attention/finish_row.cuh"
-#include "cuda/attention/gather_plan.cuh"
+#include "cuda/attention/gather_plan.hpp"
+#include "cuda/ptx/early_start.cuh"
 
 namespace kops::cuda::gather {
 namespace {
@@ -81,7 +82,7 @@ __global__ void __launch_bounds__(kRowThreads* kStripRows)
     parts(
         [&](std::int64_t part) { total.reference = fmaxf(total.reference, sums[part].reference); });
     parts([&](std::int64_t part) {
-      total.sum += sums[part].sum * sums[part].weight_under(total.reference);
+      total.sum += sums[part].sum * weight_under(total.reference, sums[part]);
     });
     factor = finish_row(args.problem.forward, sequence, head, row, total, threadIdx.x == 0);
   }
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(kRowThreads* kStripRows)
        channel += kRowThreads * kThreadChannels) {
     float values[kThreadChannels] = {};
     parts([&](std::int64_t part) {
-      const float weight = sums != nullptr ? sums[part].weight_under(total.reference) : 1;
+      const float weight = sums != nullptr ? weight_under(total.reference, sums[part]) : 1;
       const float* source = args.partials.values[blockIdx.y] + part * merging.pitch + channel;
       const Vector<float> terms[2] = {Vector<float>::load(source), Vector<float>::load(source + 4)};
 #pragma unroll

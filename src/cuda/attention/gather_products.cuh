@@ -97,11 +97,6 @@ struct Products<Engine::mma> {
   __device__ __forceinline__ static void finish(Accumulator<kColumns>& /*result*/) {}
 };
 
-template <int kColumns>
-__device__ __forceinline__ void clear(Accumulator<kColumns>& sums) {
-  sums.for_each([](float& value, int, int) { value = 0; });
-}
-
 template <class T>
 __device__ __forceinline__ void clear_slot(Fragments<T, kTileRows>& weights, int slot) {
 #pragma unroll

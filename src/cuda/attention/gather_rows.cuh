@@ -3,8 +3,9 @@
 #pragma once
 
 #include "cuda/attention/gather_item.cuh"
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/tile/chunk_cursor.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/tile/chunk_after.cuh"
 
 namespace kops::cuda::gather {
 
@@ -18,11 +19,6 @@ __device__ __forceinline__ int lane_row() {
 
 __device__ __forceinline__ int lane_chunk() {
   return lane_index() % kRowLanes;
-}
-
-/// For what would otherwise be hoisted, and hold registers through the main loop.
-__device__ __forceinline__ unsigned anchored_lane() {
-  return static_cast<unsigned>(ptx::anchored(static_cast<int>(threadIdx.x))) % kWarpSize;
 }
 
 /// One head of one sequence, as one lane sees it. Row strides fit an int, which makes an address
@@ -39,7 +35,7 @@ struct Rows {
   __device__ __forceinline__ Rows(const Strided<4>& tensor, int entry, Side side, int head,
                                   std::int64_t channels)
       : pitch(static_cast<int>(tensor.stride[1]) * 2) {
-    const auto channel = static_cast<int>(anchored_lane() % kRowLanes * 8);
+    const int channel = anchored_lane() % kRowLanes * 8;
     // Unsigned indices take fewer instructions to multiply.
     origin = reinterpret_cast<std::byte*>(
         tensor.typed_at<std::uint16_t>(static_cast<unsigned>(entry),
@@ -115,11 +111,9 @@ __device__ __forceinline__ void write_strip(const Rows& target, int first_row,
                                             int warp) {
 #pragma unroll
   for (int i = 0; i < kColumns / 4; ++i) {
-    const float factor = factors[i % 2];
     void* chunk = chunk_after(staging, warp * kStripRows + row_in_warp(0), 0, 8 * (i % 2), i / 2);
     static_cast<std::uint32_t*>(chunk)[lane_index() % kQuadLanes] =
-        factor == 0 ? 0
-                    : ptx::pack<T>(factor * sums.values[2 * i], factor * sums.values[2 * i + 1]);
+        pack_scaled<T>(factors[i % 2], &sums.values[2 * i]);
   }
   __syncwarp();
   LaneChunks(warp).for_each<kColumns / 64>(

@@ -7,6 +7,8 @@
 #include "cuda/attention/gather_item.cuh"
 #include "cuda/attention/gather_products.cuh"
 #include "cuda/attention/gather_rows.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::gather {
 
@@ -81,7 +83,7 @@ class Sweep {
   static constexpr int kStripShift = Step::kSlots + 1;
 
   [[nodiscard]] __device__ __forceinline__ unsigned read_notes(int first_step) const {
-    const int step = first_step + static_cast<int>(anchored_lane());
+    const int step = first_step + anchored_lane();
     const std::uint32_t mask = step < steps_.end ? __ldg(grouping_.masks + step) : 0;
     const unsigned slots = mask >> (Step::kSlots * warp_) & Visit::kAllSlots;
     const unsigned strip = static_cast<unsigned>(row_to_load(step + kAhead)) / kStripRows;

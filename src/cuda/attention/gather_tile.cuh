@@ -1,7 +1,10 @@
 // A warp's scores in one step of a block-sparse pass: 16 rows against four strips.
 #pragma once
 
-#include "cuda/attention/gather_plan.cuh"
+#include "cuda/attention/gather_plan.hpp"
+#include "cuda/element.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/tile/register_tile.cuh"
 
 namespace kops::cuda::gather {
 

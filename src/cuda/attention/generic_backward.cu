@@ -9,8 +9,8 @@
 // The workspace holds each query's delta, which the first pass leaves for the others.
 #include "core/kernel.hpp"
 #include "cuda/attention/backward_extras.hpp"
-#include "cuda/attention/backward_rows.hpp"
 #include "cuda/attention/generic_head.cuh"
+#include "cuda/attention/huge_lse.cuh"
 #include "cuda/digits.hpp"
 #include "cuda/reduce.cuh"
 

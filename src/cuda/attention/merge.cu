@@ -1,9 +1,9 @@
 // Merges partial attention results, for any strides, alignment and mix of float types.
 //
-// Up to a warp of lanes share one row of one head. Each takes 8 channels at a time in 16-byte
-// accesses, or single channels where the rows do not allow that, and runs an online softmax over
-// the parts. In place is safe: a lane alone reads the channels that it writes, and a row's lanes
-// meet before its lse is written.
+// Tiling: up to a warp of lanes share one row of one head. Each takes 8 channels at a time in
+// 16-byte accesses, or single channels where the rows do not allow that, and runs an online softmax
+// over the parts. In place is safe: a lane alone reads the channels that it writes, and a row's
+// lanes meet before its lse is written.
 #include <algorithm>
 #include <bit>
 #include <span>

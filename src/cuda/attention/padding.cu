@@ -1,3 +1,7 @@
+// Writes the padded rows of batched tensors, for any strides, alignment and float type.
+//
+// Tiling: a warp takes one row of one batch entry with all its heads, in 16-byte stores where the
+// rows allow.
 #include "cuda/attention/padding.hpp"
 
 #include "cuda/element.cuh"
@@ -28,7 +32,6 @@ struct Padding {
   Strided<3> lse;
 };
 
-/// A warp takes one row of one batch entry, with all its heads.
 __global__ void __launch_bounds__(kThreads) fill_padding(const __grid_constant__ Padding padding) {
   const std::int64_t rows = padding.side.rows;
   const int lane = static_cast<int>(threadIdx.x) % kWarpSize;

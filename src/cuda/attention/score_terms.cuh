@@ -4,22 +4,12 @@
 #pragma once
 
 #include "core/attention_problem.hpp"
-#include "cuda/attention/eligibility.cuh"
 #include "cuda/attention/schedule.hpp"
 #include "cuda/element.cuh"
+#include "cuda/ptx/math.cuh"
 #include "cuda/tile/register_tile.cuh"
 
 namespace kops::cuda {
-
-/// Whether a problem needs any of these but ALiBi.
-inline bool has_rare_terms(const AttentionProblem& problem) {
-  return problem.bias || problem.mask || problem.softcap != 0 || problem.dropout;
-}
-
-/// For a kernel whose other path folds the scale into its exponentials.
-inline bool needs_scoring(const AttentionProblem& problem) {
-  return has_rare_terms(problem) || problem.alibi_slopes || !is_moderate(problem.scale);
-}
 
 /// Where a register tile lies among one head's scores. `query` and `key` are those of the warp's
 /// row 0 and column 0, counted within the sequence; the tile may reach outside it on any side.

@@ -5,30 +5,18 @@
 
 #include <bit>
 
-#include "cuda/attention/sm80_backward_plan.cuh"
-#include "cuda/attention/sm80_backward_tiles.cuh"
+#include "cuda/attention/huge_lse.cuh"
+#include "cuda/attention/row_chunks.cuh"
+#include "cuda/attention/row_statistics.cuh"
+#include "cuda/attention/sm80_backward_plan.hpp"
+#include "cuda/attention/sm80_backward_stores.cuh"
 #include "cuda/attention/sm80_backward_visibility.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/copy_rows.cuh"
 
 namespace kops::cuda::sm80_backward {
-
-/// By a whole warp. Overlapping sequences can only raise the count, so they cannot make it hang.
-__device__ __forceinline__ void wait_for_turn(const int* count, int turn) {
-  int seen = 0;
-  do {
-    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
-  } while (__any_sync(kAllLanes, seen < turn));
-}
-
-/// By a whole warp, whose earlier additions the next in turn will see.
-__device__ __forceinline__ void end_turn(int* count) {
-  __syncwarp();
-  asm volatile(
-      "{ .reg .pred leader; setp.eq.s32 leader, %1, 0;\n"
-      "@leader red.release.gpu.global.add.s32 [%0], 1; }" ::"l"(count),
-      "r"(lane_index())
-      : "memory");
-}
 
 template <class T, Tiling kTiling>
 class KeyBlock {
@@ -134,7 +122,8 @@ class KeyBlock {
     for (int stage = 0; wanted(visit); visit = after(visit), stage ^= args_.stages - 1) {
       ptx::wait_for_copies<0>();
       const int thread = anchored_thread();
-      if (thread < kQueries) settle(shared_.statistics[stage][thread].lse_log2);  // its own copy
+      if (thread < kQueries)
+        lower_if_huge(shared_.statistics[stage][thread].lse_log2);  // its own copy
       __syncthreads();  // this visit's rows are in, and every warp has finished the last
       if (two_stages) start_loading_next(stage ^ 1);
 #pragma unroll 1
@@ -307,7 +296,7 @@ class KeyBlock {
 #pragma unroll
     for (int step = 0; step < kDqChannels / 16; ++step) {
       // A thread's rows are 8 apart, so they keep their chunks at the same position.
-      float4* sums = args_.rows.dq.chunk(first_index + row_in_warp(0), first_step + step);
+      float4* sums = own_chunk(args_.rows.dq, first_index + row_in_warp(0), first_step + step);
 #pragma unroll
       for (int i = 0; i < 2 * kDqTiles; ++i) {
         if (16 * step >= channels || row_in_warp(0) + 8 * i >= rows) continue;

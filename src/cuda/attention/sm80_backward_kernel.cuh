@@ -19,7 +19,6 @@ __device__ __forceinline__ int claim_tile(int* claimed, int& shared_slot) {
   return index;
 }
 
-// By index, since nvcc cannot launch a kernel whose template argument is a struct.
 template <class T, std::size_t kIndex>
 __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
     differentiate_keys(const __grid_constant__ Arguments args) {
@@ -38,7 +37,7 @@ __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
 }
 
 template <class T, std::size_t kIndex>
-void launch_variant(const Arguments& args, const Device& device) {
+void launch_tiling(const Arguments& args, const Device& device) {
   constexpr auto kKernel = differentiate_keys<T, kIndex>;
   constexpr Tiling kTiling = kTilings[kIndex];
   const AttentionProblem& forward = args.problem.forward;
@@ -49,14 +48,10 @@ void launch_variant(const Arguments& args, const Device& device) {
   launch(kKernel, grid, device, args);
 }
 
-template <class T, std::size_t... kIndices>
-constexpr auto launchers(std::index_sequence<kIndices...> /*tilings*/) {
-  return std::array{launch_variant<T, kIndices>...};
-}
-
 template <class T>
 void launch_backward(std::size_t tiling, const Arguments& args, const Device& device) {
-  launchers<T>(std::make_index_sequence<kTilings.size()>{})[tiling](args, device);
+  with_index<kTilings.size()>(
+      tiling, [&](auto index) { launch_tiling<T, decltype(index)::value>(args, device); });
 }
 
 }  // namespace kops::cuda::sm80_backward

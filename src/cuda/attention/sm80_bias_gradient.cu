@@ -11,10 +11,14 @@
 // Limits: a bias that is broadcast on most axes leaves few blocks.
 #include "cuda/attention/backward_extras.hpp"
 #include "cuda/attention/backward_rows.hpp"
-#include "cuda/attention/sm80_backward_tiles.cuh"
+#include "cuda/attention/huge_lse.cuh"
 #include "cuda/attention/sm80_backward_visibility.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/tile/copy_rows.cuh"
+#include "cuda/tile/warp_products.cuh"
 
 namespace kops::cuda {
 namespace sm80_backward {
@@ -83,7 +87,7 @@ class BiasTile {
 
   __device__ __forceinline__ void run() {
     const AttentionProblem& forward = problem_.forward;
-    sums_.for_each([](float& value, int, int) { value = 0; });
+    clear(sums_);
     const Interval sequences = sources(kSequence, {0, static_cast<int>(forward.batch)}, 1);
     const Interval heads = sources(kHead, {0, static_cast<int>(forward.heads)}, 1);
     for (int sequence = sequences.begin; sequence < sequences.end; ++sequence) {

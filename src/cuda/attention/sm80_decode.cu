@@ -7,14 +7,15 @@
 // Tiling: a block takes all the rows of one key head and a piece of their keys, which its warps
 // stream 16 at a time on mma.sync and cp.async. The device cuts the pieces from the real lengths,
 // so ragged batches balance and a captured graph follows sequences as they grow. A second kernel
-// merges the pieces in a fixed order.
+// merges the pieces in a fixed order. sm80_split cuts and merges alike, but through the general
+// prologue, which would take half of a step this short.
 //
 // Limits: whole batch entries of queries; pages of a multiple of 16 keys; no bias, mask, softcap,
 // ALiBi or dropout. sm80_split takes the rest.
 #include "core/kernel.hpp"
-#include "cuda/attention/score_terms.cuh"
+#include "cuda/attention/eligibility.hpp"
 #include "cuda/attention/sm80_decode_kernel.cuh"
-#include "cuda/attention/sm80_plan.cuh"
+#include "cuda/attention/sm80_plan.hpp"
 
 namespace kops::cuda {
 namespace decode {

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "cuda/attention/schedule.hpp"
-#include "cuda/ptx/sm80.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/tile/online_softmax.cuh"
 

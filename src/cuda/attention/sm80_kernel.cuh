@@ -11,6 +11,9 @@
 #include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm80_loader.cuh"
 #include "cuda/attention/sm80_results.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/warp_products.cuh"
 
 namespace kops::cuda::sm80 {
@@ -101,14 +104,6 @@ class TileAttention {
     return {args_, work_.kv_head, first_row_ + tile_row};
   }
 
-  template <int kColumns>
-  __device__ __forceinline__ static void clear(Accumulator<kColumns> (&sums)[kTiles]) {
-#pragma unroll
-    for (int t = 0; t < kTiles; ++t) {
-      sums[t].for_each([](float& value, int, int) { value = 0; });
-    }
-  }
-
   /// They join the first block's group of copies.
   __device__ __forceinline__ void start_queries() const {
     const AttentionProblem& problem = args_.problem;
@@ -156,11 +151,7 @@ class TileAttention {
 #pragma unroll
     for (int step = 0; step < kKeys / 16; ++step) {
       std::uint32_t rounded[kTiles][4];
-#pragma unroll
-      for (int i = 0; i < 4 * kTiles; ++i) {
-        const float* pair = &weights[i / 4].values[8 * step + i % 4 * 2];
-        rounded[i / 4][i % 4] = ptx::pack<T>(pair[0], pair[1]);
-      }
+      round_lefts<T>(rounded, weights, step);
       multiply_step(output_, rounded, values, 16 * step);
     }
   }
@@ -236,8 +227,8 @@ __global__ void __launch_bounds__(TileAttention<T, kIndex>::kThreads)
   auto& shared = *reinterpret_cast<typename Tile::Shared*>(forward_tiles);
   ptx::follow_previous_kernel();
 
-  const bool decode = Tile::kGeneral && args.decode;
-  const Work work = decode ? find_piece<Tile::kKeys>(args) : find_tile<Tile::kRows>(args);
+  const bool splits_keys = Tile::kGeneral && args.splits_keys;
+  const Work work = splits_keys ? find_piece<Tile::kKeys>(args) : find_tile<Tile::kRows>(args);
   if (work.sequence < 0) return;
 
   // The main loop seldom needs this, and has no registers to spare for it.
@@ -245,10 +236,10 @@ __global__ void __launch_bounds__(TileAttention<T, kIndex>::kThreads)
   if (threadIdx.x == 0) sequence = Sequence(args, work.sequence);
   __syncthreads();
 
-  // Decode expects one tile, but a ragged sequence may turn out to have more.
+  // With split keys one tile is expected, but a ragged sequence may turn out to have more.
   for (int tile = ceil_div(sequence.rows, Tile::kRows) - 1 - work.rank; tile >= 0; --tile) {
     Tile(args, shared, work, sequence, tile).run();
-    if (!decode) return;
+    if (!splits_keys) return;
     __syncthreads();
   }
 }
@@ -260,15 +251,11 @@ void launch_tiling(const Arguments& args, std::int64_t blocks, const Device& dev
   launch_with_shared<attend<T, kIndex>, kTiling.shared_bytes()>(grid, device, args);
 }
 
-template <class T, std::size_t... kIndices>
-constexpr auto tiling_launchers(std::index_sequence<kIndices...> /*indices*/) {
-  return std::array{&launch_tiling<T, kIndices>...};
-}
-
 template <class T>
-void launch_typed(std::size_t index, const Arguments& args, std::int64_t blocks,
+void launch_typed(std::size_t tiling, const Arguments& args, std::int64_t blocks,
                   const Device& device) {
-  tiling_launchers<T>(std::make_index_sequence<kTilings.size()>{})[index](args, blocks, device);
+  with_index<kTilings.size()>(
+      tiling, [&](auto index) { launch_tiling<T, decltype(index)::value>(args, blocks, device); });
 }
 
 }  // namespace kops::cuda::sm80

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/attention/sm80_work.cuh"
+#include "cuda/ptx/copy_async.cuh"
 #include "cuda/tile/copy_rows.cuh"
 
 namespace kops::cuda::sm80 {

@@ -49,7 +49,7 @@ __device__ __forceinline__ void store_rows(const Arguments& args, const Sequence
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       const float* pair = &output.values[4 * chunk + 2 * half];
       reinterpret_cast<std::uint32_t*>(&staging.chunk(staged, chunk))[member] =
-          factor == 0 ? 0 : ptx::pack<T>(factor * pair[0], factor * pair[1]);
+          pack_scaled<T>(factor, pair);
     }
     __syncwarp();
 

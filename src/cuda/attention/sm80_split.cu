@@ -10,12 +10,13 @@
 // Limits: a sequence with more rows than a tile is right, but has one block for each key head.
 #include "core/kernel.hpp"
 #include "cuda/attention/sm80_results.cuh"
+#include "cuda/ptx/early_start.cuh"
 
 namespace kops::cuda {
 namespace sm80 {
 namespace {
 
-constexpr int kMaxDecodeRows = 64;
+constexpr int kMaxSplitRows = 64;
 /// Every block reads all the lengths to find its piece. Larger batches fill the GPU as they are.
 constexpr int kMaxSplitBatch = 512;
 
@@ -49,12 +50,12 @@ __global__ void __launch_bounds__(256) merge_pieces(const __grid_constant__ Argu
     for (int i = 0; i < kAtOnce; ++i) {
       top = fmaxf(top, parts[i].reference);
     }
-    const float kept = total.weight_under(top);
+    const float kept = weight_under(top, total);
     total = {top, kept * total.sum};
     output = weighted(kept, output);
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const float weight = first + i < pieces.end ? parts[i].weight_under(top) : 0;
+      const float weight = first + i < pieces.end ? weight_under(top, parts[i]) : 0;
       total.sum += weight * parts[i].sum;
       output += weighted(weight, values[i]);
     }
@@ -77,9 +78,9 @@ std::int64_t rows_of(const AttentionProblem& problem, std::int64_t queries) {
   return queries * (problem.heads / problem.kv_heads);
 }
 
-const char* reject_decode(const AttentionProblem& problem, const Device& device) {
+const char* reject_split(const AttentionProblem& problem, const Device& device) {
   if (const char* reason = reject_problem(problem, device)) return reason;
-  const bool few = rows_of(problem, problem.queries.expected_length) <= kMaxDecodeRows;
+  const bool few = rows_of(problem, problem.queries.expected_length) <= kMaxSplitRows;
   return few ? nullptr : "it takes up to 64 query rows for each key head";
 }
 
@@ -107,7 +108,7 @@ std::int64_t choose_tiling(const AttentionProblem& problem, const Device& device
 enum Knob : std::uint8_t { kTilingIndex, kTarget };
 
 /// Splits are named by the waves of blocks that they aim at.
-std::vector<Config> decode_configs(const AttentionProblem& problem, const Device& device) {
+std::vector<Config> split_configs(const AttentionProblem& problem, const Device& device) {
   const std::int64_t index = choose_tiling(problem, device);
   const Tiling& tiling = kTilings[index];
   const Config whole{"whole", {index, 0}};
@@ -129,13 +130,13 @@ std::vector<Config> decode_configs(const AttentionProblem& problem, const Device
   return found;
 }
 
-void decode(const AttentionProblem& problem, const Config& config, std::byte* workspace,
-            const Device& device) {
+void run_split(const AttentionProblem& problem, const Config& config, std::byte* workspace,
+               const Device& device) {
   const auto index = static_cast<std::size_t>(config.knobs[kTilingIndex]);
   const std::int64_t target = config.knobs[kTarget];
   const SplitLayout layout(problem, kTilings[index], target);
   Arguments args = make_arguments(problem);
-  args.decode = true;
+  args.splits_keys = true;
   if (target > 0) {
     args.splits = {.target = static_cast<int>(target),
                    .rows = static_cast<int>(layout.rows),
@@ -156,8 +157,8 @@ void decode(const AttentionProblem& problem, const Config& config, std::byte* wo
 }  // namespace sm80
 
 extern const Kernel<AttentionProblem> kAttentionSm80Split{.name = "sm80_split",
-                                                          .reject = sm80::reject_decode,
-                                                          .configs = sm80::decode_configs,
-                                                          .launch = sm80::decode};
+                                                          .reject = sm80::reject_split,
+                                                          .configs = sm80::split_configs,
+                                                          .launch = sm80::run_split};
 
 }  // namespace kops::cuda

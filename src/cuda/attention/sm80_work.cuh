@@ -1,9 +1,8 @@
 // Which rows and keys a block of the mma.sync forward kernel takes. Every warp works it out alone.
 #pragma once
 
-#include "cuda/attention/sm80_plan.cuh"
+#include "cuda/attention/sm80_plan.hpp"
 #include "cuda/attention/tile_finder.cuh"
-#include "cuda/ptx/sm90.cuh"
 #include "cuda/reduce.cuh"
 
 namespace kops::cuda::sm80 {
@@ -46,7 +45,7 @@ struct Work {
   int kv_head = 0;
   /// Prefill: which tile, counted from the end.
   int rank = 0;
-  /// Decode: this block takes piece `split` of the sequence's `splits`.
+  /// With split keys: this block takes piece `split` of the sequence's `splits`.
   int split = 0;
   int splits = 1;
 };

@@ -6,9 +6,13 @@
 // dq = dS' k. The exponentials run under the product for dP, and dq is staged under that for dk.
 #pragma once
 
+#include "cuda/attention/huge_lse.cuh"
+#include "cuda/attention/row_chunks.cuh"
 #include "cuda/attention/score_terms.cuh"
-#include "cuda/attention/sm90_backward_plan.cuh"
-#include "cuda/tile/shared_products.cuh"
+#include "cuda/attention/sm90_backward_shared.cuh"
+#include "cuda/ptx/barriers.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/wgmma.cuh"
 #include "cuda/tile/warpgroup_products.cuh"
 
 namespace kops::cuda::sm90::backward {
@@ -21,8 +25,8 @@ class Consumer {
       : shared_(shared), args_(args), work_(shared.work), warp_(warp) {}
 
   __device__ __forceinline__ void run() {
-    dk_.for_each([](float& value, int, int) { value = 0; });
-    dv_.for_each([](float& value, int, int) { value = 0; });
+    clear(dk_);
+    clear(dv_);
     shared_.k_ring.wait_until_full(0);
     shared_.v_ring.wait_until_full(0);
     for_each_step(work_, [&](unsigned step, int head, int block) {
@@ -106,10 +110,10 @@ class Consumer {
     // The pieces overwrite dout and q, so all four warps must be done with each.
     finish_product<1>(dq);
     dv_.pin();
-    ptx::barrier_wait(kOwnBarriers + consumer(), ptx::kWarpgroupSize);
+    ptx::barrier_wait(kOwnBarriers + consumer(), kWarpgroupSize);
     hand_over(dq, step, 0);
     finish_product<0>(dk_);
-    ptx::barrier_wait(kOwnBarriers + consumer(), ptx::kWarpgroupSize);
+    ptx::barrier_wait(kOwnBarriers + consumer(), kWarpgroupSize);
     hand_over(dq, step, 1);
   }
 
@@ -128,7 +132,7 @@ class Consumer {
 
   __device__ __forceinline__ void meet_other_consumer() const {
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
-    ptx::barrier_wait(kBothConsumers, kConsumers * ptx::kWarpgroupSize);
+    ptx::barrier_wait(kBothConsumers, kConsumers * kWarpgroupSize);
   }
 
   // ---- From the two products to P and dS
@@ -249,7 +253,7 @@ class Consumer {
       return;
     }
     // The other consumer may still be reading k.
-    ptx::barrier_wait(kBothConsumers, kConsumers * ptx::kWarpgroupSize);
+    ptx::barrier_wait(kBothConsumers, kConsumers * kWarpgroupSize);
     write_rounded(dv_, forward.dropout.survivor_scale, shared_.v[0], problem.dv,
                   forward.value_size);
     write_rounded(dk_, forward.scale, shared_.k[0], problem.dk, forward.head_size);
@@ -266,7 +270,7 @@ class Consumer {
       for (int step = 0; step < kChannels / 16; ++step) {
         const int column_step = first_channel() / 16 + step;
         if (key < 0 || column_step >= 4 * parts.slabs) continue;
-        *parts.chunk(index, 4 * parts.slabs * work_.part + column_step) =
+        *own_chunk(parts, index, 4 * parts.slabs * work_.part + column_step) =
             chunk_of(sums, half, step);
       }
     }
@@ -300,8 +304,8 @@ class Consumer {
 
   // ---- This warp's place
 
-  [[nodiscard]] __device__ int consumer() const { return warp_ / 4; }
-  [[nodiscard]] __device__ int warp_row() const { return warp_ % 4 * kWarpRows; }
+  [[nodiscard]] __device__ int consumer() const { return warp_ / kWarpgroupWarps; }
+  [[nodiscard]] __device__ int warp_row() const { return warp_ % kWarpgroupWarps * kWarpRows; }
   [[nodiscard]] __device__ int first_key() const { return kWide ? 0 : consumer() * kWarpgroupRows; }
   [[nodiscard]] __device__ int first_query() const { return kWide ? consumer() * kQueries : 0; }
   [[nodiscard]] __device__ int first_channel() const { return kWide ? consumer() * kChannels : 0; }

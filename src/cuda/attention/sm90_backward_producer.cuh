@@ -4,7 +4,8 @@
 
 #include <cuda/atomic>
 
-#include "cuda/attention/sm90_backward_plan.cuh"
+#include "cuda/attention/huge_lse.cuh"
+#include "cuda/attention/sm90_backward_shared.cuh"
 #include "cuda/attention/tile_finder.cuh"
 #include "cuda/tile/load_rows.cuh"
 

@@ -9,9 +9,11 @@
 
 #include <bit>
 
-#include "cuda/attention/sm90_plan.cuh"
 #include "cuda/attention/sm90_scores.cuh"
+#include "cuda/attention/sm90_shared.cuh"
 #include "cuda/attention/sm90_terms.cuh"
+#include "cuda/ptx/barriers.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/warpgroup_products.cuh"
 
 namespace kops::cuda::sm90 {
@@ -118,7 +120,7 @@ class Consumer {
     const Strided<3>& lse = args_.problem.lse;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const RowTotal total = softmax_.partial(half, args_.scale).finish(tile.sink);
+      const RowTotal total = total_of(softmax_.partial(half, args_.scale), tile.sink);
       factors[half] = total.factor;
       if constexpr (kTiling.scored()) factors[half] *= args_.terms.survivor_scale;
       const int row = first_row() + row_in_warp(half);
@@ -132,7 +134,7 @@ class Consumer {
   __device__ __forceinline__ void write_output(unsigned index, const float (&factors)[2]) {
     auto& staging = shared_.q[shared_.q_ring.slot(index)];
     // The warpgroup must be done with its queries. Taking a turn has shown that already.
-    if (!kTiling.takes_turns()) ptx::barrier_wait(kOwnBarriers + warpgroup(), ptx::kWarpgroupSize);
+    if (!kTiling.takes_turns()) ptx::barrier_wait(kOwnBarriers + warpgroup(), kWarpgroupSize);
     store_scaled(staging, first_row(), output_, factors);
     // TMA writes the slot next. Fencing here, and not after the stores, does not wait for them.
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
@@ -233,16 +235,16 @@ class Consumer {
 
   __device__ __forceinline__ void wait_for_turn() const {
     if (!kTiling.takes_turns()) return;
-    ptx::barrier_wait(kTurnBarriers + warpgroup(), 2 * ptx::kWarpgroupSize);
+    ptx::barrier_wait(kTurnBarriers + warpgroup(), 2 * kWarpgroupSize);
   }
 
   __device__ __forceinline__ void pass_turn() const {
     if (!kTiling.takes_turns()) return;
     const int next = warpgroup() + 1 == kTiling.consumers() ? 0 : warpgroup() + 1;
-    ptx::barrier_arrive(kTurnBarriers + next, 2 * ptx::kWarpgroupSize);
+    ptx::barrier_arrive(kTurnBarriers + next, 2 * kWarpgroupSize);
   }
 
-  [[nodiscard]] __device__ int warpgroup() const { return warp_ / 4; }
+  [[nodiscard]] __device__ int warpgroup() const { return warp_ / kWarpgroupWarps; }
   /// Of this warp, within the tile.
   [[nodiscard]] __device__ int first_row() const { return warp_ * kWarpRows; }
 

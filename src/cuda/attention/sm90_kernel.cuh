@@ -5,10 +5,12 @@
 
 #include "cuda/attention/sm90_consumer.cuh"
 #include "cuda/attention/sm90_producer.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/ptx/tma.cuh"
 
 namespace kops::cuda::sm90 {
 
-// By index, since nvcc cannot launch a kernel whose template argument is a struct.
 template <class T, std::size_t kIndex>
 __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
     attend(const __grid_constant__ Arguments args) {
@@ -17,24 +19,22 @@ __global__ void __launch_bounds__(kTilings[kIndex].threads(), 1)
   auto& shared = *reinterpret_cast<Shared<T, kTiling>*>(shared_bytes);
 
   if (threadIdx.x == 0) {
-    ptx::prefetch(args.q_map);
-    ptx::prefetch(args.k_map);
-    ptx::prefetch(args.v_map);
+    ptx::prefetch_map(args.q_map);
+    ptx::prefetch_map(args.k_map);
+    ptx::prefetch_map(args.v_map);
     shared.initialise();
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
   }
   __syncthreads();
-  ptx::wait_for_previous_kernel();
-  ptx::let_next_kernel_start();
+  ptx::follow_previous_kernel();
 
-  constexpr int kProducerWarps = ptx::kWarpgroupSize / kWarpSize;
-  const int warp = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
-  if (warp < kProducerWarps) {
+  const int warp = warp_index();
+  if (warp < kWarpgroupWarps) {
     ptx::shrink_registers<kTiling.producer_registers()>();
     produce(shared, args, warp);
   } else {
     ptx::grow_registers<kTiling.consumer_registers()>();
-    Consumer<T, kTiling>(shared, args, warp - kProducerWarps).run();
+    Consumer<T, kTiling>(shared, args, warp - kWarpgroupWarps).run();
   }
 }
 
@@ -44,14 +44,10 @@ void launch_tiling(const Arguments& args, Grid grid, const Device& device) {
   launch_with_shared<attend<T, kIndex>, sizeof(Shared<T, kTilings[kIndex]>)>(grid, device, args);
 }
 
-template <class T, std::size_t... kIndices>
-constexpr auto launchers(std::index_sequence<kIndices...> /*tilings*/) {
-  return std::array{launch_tiling<T, kIndices>...};
-}
-
 template <class T>
 void launch_attention(std::size_t tiling, const Arguments& args, Grid grid, const Device& device) {
-  launchers<T>(std::make_index_sequence<kTilings.size()>{})[tiling](args, grid, device);
+  with_index<kTilings.size()>(
+      tiling, [&](auto index) { launch_tiling<T, decltype(index)::value>(args, grid, device); });
 }
 
 }  // namespace kops::cuda::sm90

@@ -2,8 +2,9 @@
 // queries, one streams keys, and one streams values; so none of them ever waits for another's ring.
 #pragma once
 
-#include "cuda/attention/sm90_plan.cuh"
+#include "cuda/attention/sm90_shared.cuh"
 #include "cuda/attention/tile_finder.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/load_rows.cuh"
 
 namespace kops::cuda::sm90 {

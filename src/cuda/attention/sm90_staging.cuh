@@ -10,29 +10,14 @@
 #include <cstring>
 #include <type_traits>
 
-#include "cuda/attention/sm90_plan.cuh"
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/attention/sm90_shared.cuh"
+#include "cuda/ptx/copy_async.cuh"
 
 namespace kops::cuda::sm90 {
 
-/// If `wanted`, starts copying `bytes` bytes to a 16-byte chunk. Both addresses are aligned.
-__device__ __forceinline__ void copy_chunk(void* shared, const void* global, int bytes,
-                                           bool wanted) {
-  asm volatile(
-      "{ .reg .pred wanted; setp.ne.b32 wanted, %3, 0;\n"
-      "@wanted cp.async.cg.shared.global [%0], [%1], 16, %2; }" ::"r"(ptx::shared_address(shared)),
-      "l"(global), "r"(bytes), "r"(int{wanted})
-      : "memory");
-}
-
-/// Masked after anchoring, so that the compiler still knows its range.
-__device__ __forceinline__ int anchored_lane() {
-  return ptx::anchored(static_cast<int>(threadIdx.x)) & (kWarpSize - 1);
-}
-
 /// Waits for all that the warp has staged.
 __device__ __forceinline__ void finish_staging() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  ptx::wait_for_all_copies();
   __syncwarp();
 }
 
@@ -167,10 +152,11 @@ struct StagedBlock {
 #pragma unroll
       for (int offset = 0; offset < kRowBytes; offset += kBytesAtOnce) {
         const bool holds_keys = own + offset + kVectorBytes > shift + padding;
-        copy_chunk(target + offset, source + offset, kVectorBytes, row < rows && holds_keys);
+        ptx::copy_async_prefix_if(row < rows && holds_keys, target + offset, source + offset,
+                                  kVectorBytes);
       }
       const bool has_tail = row < rows && own == 0 && shift > 0;
-      copy_chunk(target + kRowBytes, source + kRowBytes, shift, has_tail);
+      ptx::copy_async_prefix_if(has_tail, target + kRowBytes, source + kRowBytes, shift);
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include "cuda/attention/score_terms.cuh"
 #include "cuda/attention/sm90_staging.cuh"
+#include "cuda/ptx/math.cuh"
 
 namespace kops::cuda::sm90 {
 

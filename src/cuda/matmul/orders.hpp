@@ -76,4 +76,14 @@ inline const char* factor_objection(const MatmulProblem& problem) {
   return nullptr;
 }
 
+/// Why the fused epilogues cannot read and write whole elements, or null.
+inline const char* epilogue_objection(const MatmulProblem& problem) {
+  const auto aligned = [](const auto& array) {
+    return !array || is_aligned(array.data, size_of(array.dtype));
+  };
+  const bool all = aligned(problem.out) && aligned(problem.bias) && aligned(problem.scale_a) &&
+                   aligned(problem.scale_b);
+  return all ? nullptr : "out, bias or a scale is not aligned to its type";
+}
+
 }  // namespace kops::cuda

@@ -2,10 +2,11 @@
 // neighbouring columns, down several rows, and prepares once whatever those rows share.
 //
 // Unlike finish_element() it makes no call, which would serialise a kernel's wgmma, and it stores
-// vectors where it can. Limits: see quad_epilogue_objection().
+// vectors where it can. Limits: see epilogue_objection() in orders.hpp.
 #pragma once
 
 #include "cuda/matmul/epilogue.cuh"
+#include "cuda/ptx/cache.cuh"
 #include "cuda/ptx/math.cuh"
 
 namespace kops::cuda {
@@ -26,15 +27,6 @@ __device__ __forceinline__ void for_quad(const Function& function) {
   for (int element = 0; element < kQuad; ++element) {
     function(element);
   }
-}
-
-inline const char* quad_epilogue_objection(const MatmulProblem& problem) {
-  const auto aligned = [](const auto& array) {
-    return !array || is_aligned(array.data, size_of(array.dtype));
-  };
-  const bool all = aligned(problem.out) && aligned(problem.bias) && aligned(problem.scale_a) &&
-                   aligned(problem.scale_b);
-  return all ? nullptr : "out, bias or a scale is not aligned to its type";
 }
 
 /// A matrix of 16- or 32-bit elements, as quads are read from it and written to it.
@@ -173,7 +165,7 @@ class QuadWriter {
   __device__ __forceinline__ void prefetch_rows(int rows, int step) const {
 #pragma unroll 1
     for (int row = 0; terms_.has_row_scales && row < rows; row += step) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(scale_a_ + row * terms_.scale_a.row_pitch));
+      ptx::prefetch_to_l2(scale_a_ + row * terms_.scale_a.row_pitch);
     }
   }
 

@@ -9,6 +9,8 @@
 #include "core/kernel.hpp"
 #include "cuda/matmul/quad_epilogue.cuh"
 #include "cuda/matmul/sm80_panels.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/mma.cuh"
 
 namespace kops::cuda {
 namespace mma_matmul {
@@ -68,10 +70,7 @@ template <class T, class Sum>
 __device__ __forceinline__ void multiply_fragments(Sum* d, const std::uint32_t (&a)[4],
                                                    std::uint32_t b_low, std::uint32_t b_high) {
   if constexpr (std::is_same_v<T, std::int8_t>) {
-    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
-        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high));
+    ptx::mma_int8(d, a, b_low, b_high);
   } else {
     ptx::mma<T>(d, a, b_low, b_high);
   }
@@ -204,7 +203,7 @@ const char* reject(const MatmulProblem& problem, const Device& /*device*/) {
   if (problem.k > kMaxDepth) return "K is over 2^29";
   if (blocks_of(problem) > kMaxBlocks) return "there are 2^31 tiles or more";
   if (const char* reason = factor_objection(problem)) return reason;
-  return quad_epilogue_objection(problem);
+  return epilogue_objection(problem);
 }
 
 template <class T, class Sum = float>

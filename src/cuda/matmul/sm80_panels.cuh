@@ -2,7 +2,9 @@
 #pragma once
 
 #include "cuda/matmul/orders.hpp"
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/register_tile.cuh"
 
 namespace kops::cuda::mma_matmul {
@@ -44,9 +46,7 @@ class PanelLoader {
       const int run = kAlongDepth ? row : row % kDepth;
       const int byte = kAlongDepth ? 0 : row / kDepth * kStepBytes;
       const int bytes = run < runs_left_ ? clamp_to(bytes_left_ - byte, 0, kChunkBytes) : 0;
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + row * kStepBytes),
-                   "l"(source_ + run * pitch_ + byte), "r"(bytes)
-                   : "memory");
+      ptx::copy_async_prefix(to + row * kStepBytes, source_ + run * pitch_ + byte, bytes);
     }
     if constexpr (kAlongDepth) {
       source_ += kStepBytes;

@@ -3,12 +3,14 @@
 #pragma once
 
 #include "cuda/matmul/sm90_products.cuh"
+#include "cuda/matmul/sm90_schedule.cuh"
 #include "cuda/matmul/sm90_terms.cuh"
 #include "cuda/matmul/sm90_writer.cuh"
+#include "cuda/ptx/tma.cuh"
 
 namespace kops::cuda::gemm {
 
-template <Family kFamily, Tiling kTiling>
+template <InputKind kKind, Tiling kTiling>
 class Consumer {
  public:
   /// `warp` counts from the first consumer's.
@@ -16,11 +18,11 @@ class Consumer {
       : shared_(shared), args_(args), warp_(warp) {}
 
   __device__ __forceinline__ void run() const {
-    args_.schedule.for_each_tile<kTiling>([&](const Tile& tile, int count) {
-      if (kTiling.alternates && count % 2 != warp_ / kGroupWarps) return;
+    for_each_tile<kTiling>(args_.schedule, [&](const Tile& tile, int count) {
+      if (kTiling.alternates && count % 2 != warp_ / kWarpgroupWarps) return;
       Sum sums[kStrips][kSums];
-      Multiplier<kTiling>(shared_, args_, warp_ / kGroupWarps, count)
-          .template multiply<kFamily>(sums);
+      Multiplier<kTiling>(shared_, args_, warp_ / kWarpgroupWarps, count)
+          .template multiply<kKind>(sums);
       // One copy of the long epilogue serves both strips.
 #pragma unroll 1
       for (int strip = 0; strip < kStrips; ++strip) {
@@ -35,17 +37,17 @@ class Consumer {
   }
 
  private:
-  using Sum = std::conditional_t<kFamily == Family::int8, int, float>;
+  using Sum = std::conditional_t<kKind == InputKind::int8, int, float>;
   static constexpr int kStrips = kTiling.strips();
   static constexpr int kSums = kTiling.strip_sums();
 
   __device__ __forceinline__ void finish_strip(const Sum (&sums)[kSums], const Tile& tile,
                                                int count, int strip) const {
-    const int first_row = (strip * kGroupWarps + warp_ % kTiling.tile_warps()) * kWarpRows;
+    const int first_row = (strip * kWarpgroupWarps + warp_ % kTiling.tile_warps()) * kWarpRows;
     const auto writer = [&] {
       return Writer<kTiling.columns>(shared_.staging[warp_], args_, tile, first_row);
     };
-    if constexpr (kFamily == Family::int8) {
+    if constexpr (kKind == InputKind::int8) {
       if (args_.out.first.dtype == DType::i32) return writer().write_words(sums);
     }
     float values[kSums];

@@ -2,6 +2,6 @@
 
 namespace kops::cuda::gemm {
 
-template void launch_product<Family::fp8>(std::size_t, const Arguments&, const Device&);
+template void launch_product<InputKind::fp8>(std::size_t, const Arguments&, const Device&);
 
 }  // namespace kops::cuda::gemm

@@ -2,6 +2,6 @@
 
 namespace kops::cuda::gemm {
 
-template void launch_product<Family::half>(std::size_t, const Arguments&, const Device&);
+template void launch_product<InputKind::half>(std::size_t, const Arguments&, const Device&);
 
 }  // namespace kops::cuda::gemm

@@ -2,6 +2,6 @@
 
 namespace kops::cuda::gemm {
 
-template void launch_product<Family::int8>(std::size_t, const Arguments&, const Device&);
+template void launch_product<InputKind::int8>(std::size_t, const Arguments&, const Device&);
 
 }  // namespace kops::cuda::gemm

@@ -2,13 +2,15 @@
 // `b`. The two blocks of a cluster need the same `b`, and each loads half of its lines for both.
 #pragma once
 
-#include "cuda/matmul/sm90_plan.cuh"
+#include "cuda/matmul/sm90_schedule.cuh"
+#include "cuda/matmul/sm90_shared.cuh"
+#include "cuda/ptx/tma.cuh"
 
 namespace kops::cuda::gemm {
 
 constexpr int kProducers = 2;
 
-template <Family kFamily, Tiling kTiling>
+template <InputKind kKind, Tiling kTiling>
 class Producer {
  public:
   __device__ Producer(const Arguments& args, bool of_a)
@@ -16,14 +18,14 @@ class Producer {
         input_(of_a ? args.a : args.b),
         of_a_(of_a),
         panels_((of_a ? kTiling.rows : kTiling.columns) / kPanelSide),
-        first_line_(of_a ? 0 : args.schedule.rank() * input_.box_lines) {}
+        first_line_(of_a ? 0 : rank_in_cluster(args.schedule) * input_.box_lines) {}
 
   __device__ __forceinline__ void run(Shared<kTiling>& shared) const {
     constexpr std::uint16_t kBothBlocks = 0b11;
     const bool clustered = args_.schedule.cluster > 1;
     const int offset = ((of_a_ ? 0 : kTiling.rows) + first_line_) * kBoxRowBytes;
     unsigned item = 0;
-    args_.schedule.for_each_tile<kTiling>([&](const Tile& tile, int /*count*/) {
+    for_each_tile<kTiling>(args_.schedule, [&](const Tile& tile, int /*count*/) {
 #pragma unroll 1
       for (int step = 0; step < args_.steps; ++step, ++item) {
         std::byte* target = reinterpret_cast<std::byte*>(shared.stage(item)) + offset;
@@ -42,7 +44,7 @@ class Producer {
   /// L2 stays coherent, so this need not wait for the previous kernel.
   __device__ __forceinline__ void prefetch() const {
     const Schedule& schedule = args_.schedule;
-    const Tile tile = schedule.tile<kTiling>(schedule.first_patch());
+    const Tile tile = tile_of<kTiling>(schedule, first_patch(schedule));
     const int sharers = of_a_ ? schedule.patch_columns : schedule.patch_rows;
     int step = of_a_ ? ceil_div(tile.column, kTiling.columns)
                      : ceil_div(tile.row, kTiling.rows) / schedule.cluster;
@@ -57,8 +59,8 @@ class Producer {
   template <class Function>
   __device__ __forceinline__ void for_each_box(const Tile& tile, int step,
                                                const Function& function) const {
-    constexpr int kStepDepth = kBoxRowBytes / (kFamily == Family::half ? 2 : 1);
-    const bool along_depth = kFamily != Family::half || input_.along_depth;
+    constexpr int kStepDepth = kBoxRowBytes / (kKind == InputKind::half ? 2 : 1);
+    const bool along_depth = kKind != InputKind::half || input_.along_depth;
     const int side = of_a_ ? tile.row : tile.column;
     const int depth = step * kStepDepth;
     int4 corner{along_depth ? depth : side, (along_depth ? side : depth) + first_line_,

@@ -1,8 +1,12 @@
 // The Hopper matmul's inner loops: a consumer warpgroup sums its strips of a tile over all of K.
 #pragma once
 
-#include "cuda/matmul/sm90_plan.cuh"
+#include "cuda/matmul/sm90_shared.cuh"
+#include "cuda/ptx/barriers.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/ptx/wgmma.cuh"
 #include "cuda/ptx/wgmma_typed.cuh"
+#include "cuda/tile/tile_descriptor.cuh"
 
 namespace kops::cuda::gemm {
 
@@ -28,12 +32,12 @@ class Multiplier {
         consumer_(consumer),
         first_item_(static_cast<unsigned>(count) * args.steps) {}
 
-  template <Family kFamily, class Sum>
+  template <InputKind kKind, class Sum>
   __device__ __forceinline__ void multiply(Strips<Sum>& sums) const {
     if (kTiling.alternates && first_item_ > 0) ptx::barrier_wait(kTurn + consumer_, kBothConsumers);
-    if constexpr (kFamily == Family::int8) {
+    if constexpr (kKind == InputKind::int8) {
       multiply_int8(sums);
-    } else if constexpr (kFamily == Family::fp8) {
+    } else if constexpr (kKind == InputKind::fp8) {
       args_.a.dtype == DType::e4m3 ? multiply_fp8<DType::e4m3>(sums[0])
                                    : multiply_fp8<DType::e5m2>(sums[0]);
     } else {
@@ -50,7 +54,7 @@ class Multiplier {
   static constexpr int kSlices = kBoxRowBytes / 32;
   /// The named barriers at which consumers that alternate wait for their turn.
   static constexpr int kTurn = 1;
-  static constexpr int kBothConsumers = 2 * ptx::kWarpgroupSize;
+  static constexpr int kBothConsumers = 2 * kWarpgroupSize;
 
   [[nodiscard]] __device__ Descriptor panel_of_a(unsigned item, int strip) const {
     return Descriptor(shared_.stage(item)[kTiling.alternates ? strip : consumer_]);
@@ -81,7 +85,7 @@ class Multiplier {
       }
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
-      shared_.ring.release(item - 1, step > 0 ? blocks : 0);
+      shared_.ring.release_in_cluster(item - 1, step > 0 ? blocks : 0);
     }
     if (kTiling.alternates) ptx::barrier_arrive(kTurn + 1 - consumer_, kBothConsumers);
     ptx::wgmma_wait<0>();
@@ -89,15 +93,14 @@ class Multiplier {
     for (int strip = 0; strip < kTiling.strips(); ++strip) {
       ptx::pin(sums[strip]);
     }
-    shared_.ring.release(first_item_ + args_.steps - 1, blocks);
+    shared_.ring.release_in_cluster(first_item_ + args_.steps - 1, blocks);
   }
 
   template <class T, Sums kA, Sums kB>
   __device__ __forceinline__ void multiply_in_order(Strips<float>& sums) const {
     accumulate<float>(sums, [](auto& strip, Descriptor a, Descriptor b, int slice, bool keep) {
-      ptx::Wgmma<T, kTiling.columns>::template from_shared<kA, kB>(
-          strip, kA == Sums::columns ? a.columns(slice) : a.rows(slice),
-          kB == Sums::columns ? b.columns(slice) : b.rows(slice), keep);
+      ptx::Wgmma<T, kTiling.columns>::template from_shared<kA, kB>(strip, a.along(kA, slice),
+                                                                   b.along(kB, slice), keep);
     });
   }
 
@@ -158,7 +161,7 @@ class Multiplier {
         ptx::wgmma_commit();
         ptx::wgmma_wait<0>();
         ptx::pin(partial);
-        if (part == kParts - 1) shared_.ring.release(item, args_.schedule.cluster);
+        if (part == kParts - 1) shared_.ring.release_in_cluster(item, args_.schedule.cluster);
 #pragma unroll
         for (int i = 0; i < kPartSums; ++i) {
           sums[part * kPartSums + i] += partial[i];

@@ -7,7 +7,7 @@
 #include "cuda/divisor.hpp"
 #include "cuda/launch.cuh"
 #include "cuda/matmul/sm90_repack.hpp"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/tile/shifted_vector.cuh"
 
 namespace kops::cuda::gemm {

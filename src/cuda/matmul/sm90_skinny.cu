@@ -21,7 +21,6 @@ namespace {
 
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 30;
 constexpr std::int64_t kMaxBatches = 65535;
-constexpr std::int64_t kPitchLimit = std::int64_t{1} << 40;
 
 std::int64_t runs_of(const Factor& factor, const Shape& shape) {
   return factor.along_depth ? factor.lines : shape.problem.k;
@@ -29,8 +28,8 @@ std::int64_t runs_of(const Factor& factor, const Shape& shape) {
 
 bool is_mappable(const Factor& factor, const Shape& shape) {
   const std::int64_t batch_bytes = shape.batch_bytes(factor);
-  return (runs_of(factor, shape) == 1 || (factor.pitch > 0 && factor.pitch < kPitchLimit)) &&
-         batch_bytes >= 0 && batch_bytes < kPitchLimit;
+  return (runs_of(factor, shape) == 1 || is_mappable_pitch(factor.pitch)) &&
+         (batch_bytes == 0 || is_mappable_pitch(batch_bytes));
 }
 
 Side side_of(const Factor& factor, const Shape& shape, int tile) {
@@ -81,7 +80,7 @@ const char* reject(const MatmulProblem& problem, const Device& device) {
   if (problem.batches.rank > 1) return "the batch axes do not share one stride";
   if (problem.batches.count > kMaxBatches) return "more than 65535 batches";
   if (const char* reason = factor_objection(problem)) return reason;
-  if (const char* reason = quad_epilogue_objection(problem)) return reason;
+  if (const char* reason = epilogue_objection(problem)) return reason;
 
   const Shape shape(problem);
   if (!is_mappable(shape.wide, shape) || !is_mappable(shape.narrow, shape)) {

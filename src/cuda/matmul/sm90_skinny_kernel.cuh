@@ -2,27 +2,13 @@
 #pragma once
 
 #include "cuda/matmul/sm90_skinny_pipeline.cuh"
+#include "cuda/ptx/barriers.cuh"
+#include "cuda/ptx/cluster.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/ptx/tma.cuh"
 
 namespace kops::cuda::skinny {
-
-// The halves of a barrier among the cluster's running warps. The fence covers shared memory alone:
-// the ordinary one also waits for global memory.
-
-__device__ __forceinline__ void offer_shared_memory() {
-  __syncwarp();
-#if CUDART_VERSION >= 12080
-  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-#else
-  asm volatile("fence.acq_rel.cluster;" ::: "memory");
-#endif
-  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
-}
-
-__device__ __forceinline__ void wait_for_cluster() {
-  __syncwarp();
-  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
-}
 
 /// The quad at this block's address `own` in block `rank` of the cluster. Unless `wanted`, it reads
 /// nothing and gives any bits.
@@ -56,7 +42,7 @@ class SumTile {
     pitch_ = width + kSumPadding;
     row_ = index >> log2_width;
     column_ = index & (width - 1);
-    row_step_ = (args.splits * args.groups * ptx::kWarpgroupSize * kQuad) >> log2_width;
+    row_step_ = (args.splits * args.groups * kWarpgroupSize * kQuad) >> log2_width;
     columns_ = (args.wide_rows ? args.narrow.lines : lines) - column_;
     rows_ = columns_ > 0 ? (args.wide_rows ? lines : args.narrow.lines) - row_ : 0;
   }
@@ -144,7 +130,7 @@ __device__ __forceinline__ void produce(const Stages<kNarrow>& stages, const Arg
 }
 
 constexpr unsigned block_threads(int groups) {
-  return groups * ptx::kWarpgroupSize + kProducerWarps * kWarpSize;
+  return groups * kWarpgroupSize + kProducerWarps * kWarpSize;
 }
 
 /// Grid: [tiles x splits, batches], in clusters of `splits`. The producers' warps come last.
@@ -155,10 +141,9 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
   // Made opaque, or the loops would derive the address anew at every step.
   auto* shared = static_cast<std::byte*>(
       __cvta_shared_to_generic(ptx::uniform(ptx::shared_address(shared_bytes))));
-  constexpr int kGroupWarps = ptx::kWarpgroupSize / kWarpSize;
   const Stages<kNarrow> stages(shared, args);
-  const int warp = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
-  const int consumer_warps = args.groups * kGroupWarps;
+  const int warp = warp_index();
+  const int consumer_warps = args.groups * kWarpgroupWarps;
   const int split = static_cast<int>(__clusterRelativeBlockRank());
   const Work work{.batch = static_cast<int>(blockIdx.y),
                   .first_line = static_cast<int>(__clusterIdx().x) * args.groups * kPanelLines,
@@ -166,8 +151,8 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
                   .steps = args.steps + (split < args.longer_splits ? 1 : 0)};
 
   if (threadIdx.x == 0) {
-    ptx::prefetch(args.wide_map);
-    ptx::prefetch(args.narrow_map);
+    ptx::prefetch_map(args.wide_map);
+    ptx::prefetch_map(args.narrow_map);
     stages.ring().initialise(consumer_warps, kProducerWarps);
     ::cuda::ptx::fence_proxy_async(::cuda::ptx::space_shared);
   }
@@ -180,7 +165,7 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
 
   const SumTile<Sum, kNarrow> tile(shared, args, work, warp * args.splits + split);
   const auto meet_consumers = [&] { ptx::barrier_wait(1, consumer_warps * kWarpSize); };
-  Consumer<Sum, kNarrow> consumer(stages, warp / kGroupWarps, work.steps);
+  Consumer<Sum, kNarrow> consumer(stages, warp / kWarpgroupWarps, work.steps);
   ptx::wait_for_previous_kernel();
   // Later, these loads would queue behind the next kernel's prefetches.
   const ColumnTerms terms = tile.load_terms(work);
@@ -190,16 +175,16 @@ __global__ void __launch_bounds__(block_threads(kMaxGroups), 2)
   tile.take(consumer);
 
   if (args.splits > 1) {
-    offer_shared_memory();
-    wait_for_cluster();
+    ptx::offer_shared_memory();
+    ptx::wait_for_cluster();
     tile.add_splits();
     // A block's shared memory must outlast its peers' reads.
-    offer_shared_memory();
+    ptx::offer_shared_memory();
   } else {
     meet_consumers();
   }
   tile.finish(work, terms);
-  if (args.splits > 1) wait_for_cluster();
+  if (args.splits > 1) ptx::wait_for_cluster();
 }
 
 }  // namespace kops::cuda::skinny

@@ -3,9 +3,14 @@
 #pragma once
 
 #include "cuda/matmul/sm90_skinny_arguments.cuh"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/ptx/tma.cuh"
+#include "cuda/ptx/wgmma.cuh"
 #include "cuda/ptx/wgmma_typed.cuh"
 #include "cuda/tile/register_tile.cuh"
 #include "cuda/tile/ring.cuh"
+#include "cuda/tile/tile_descriptor.cuh"
 
 namespace kops::cuda::skinny {
 
@@ -64,37 +69,23 @@ class Producer {
   __device__ __forceinline__ void prefetch(int steps) const {
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-      for_each_box(step, [&](int /*offset*/, int x, int y) {
-        asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map_),
-                     "r"(x), "r"(y), "r"(batch_)
-                     : "memory");
-      });
+      for_each_box(
+          step, [&](int /*offset*/, int x, int y) { ptx::prefetch_box(map_, int3{x, y, batch_}); });
     }
   }
 
   template <int kNarrow>
   __device__ __forceinline__ void load(const Stages<kNarrow>& stages, int steps) const {
     // The wide factor is read once, and must not push the narrow one out of L2.
-    std::uint64_t policy = 0;
-    if (wide_) {  // NOLINT(bugprone-branch-clone): it does not compare asm text
-      asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-    } else {
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
-    }
+    const ptx::CachePolicy policy(wide_);
     unsigned item = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       const std::uint32_t to =
           ptx::shared_address(wide_ ? &stages.wide(item, 0) : &stages.narrow(item));
-      stages.ring().wait_until_free(item);
-      const std::uint32_t arrival =
-          ptx::shared_address(stages.ring().expect(item, side_.loaded_lines * kStepBytes));
+      std::uint64_t* arrival = stages.ring().claim(item, side_.loaded_lines * kStepBytes);
       for_each_box(step, [&](int offset, int x, int y) {
-        asm volatile(
-            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-            ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to + offset),
-            "l"(&map_), "r"(x), "r"(y), "r"(batch_), "r"(arrival), "l"(policy)
-            : "memory");
+        ptx::load_box_under(policy, to + offset, map_, {x, y, batch_}, arrival);
       });
       item = stages.after(item);
     }
@@ -165,8 +156,7 @@ class Consumer {
   static constexpr int kProducts = 4;
 
   __device__ static int own_row() {
-    return static_cast<int>(threadIdx.x) % ptx::kWarpgroupSize / kWarpSize * kWarpRows +
-           row_in_warp(0);
+    return static_cast<int>(threadIdx.x) % kWarpgroupSize / kWarpSize * kWarpRows + row_in_warp(0);
   }
 
   /// Runs product(0) to product(3) into `sums`, and waits for them: memory sets the pace.
@@ -203,8 +193,7 @@ class Consumer {
     const TileDescriptor b(narrow);
     run_products(sums, [&](int index) {
       ptx::TypedWgmma<kWide, kOther, kNarrow>::template from_shared<kA, kB>(
-          sums, kA == Sums::columns ? a.columns(index) : a.rows(index),
-          kB == Sums::columns ? b.columns(index) : b.rows(index), accumulate || index > 0);
+          sums, a.along(kA, index), b.along(kB, index), accumulate || index > 0);
     });
   }
 

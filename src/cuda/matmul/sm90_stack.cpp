@@ -6,7 +6,6 @@ namespace kops::cuda::gemm {
 namespace {
 
 constexpr std::int64_t kAlignment = 16;
-constexpr std::int64_t kStrideLimit = std::int64_t{1} << 40;
 
 CUtensorMapDataType map_type(int element_bytes) {
   switch (element_bytes) {
@@ -36,9 +35,7 @@ Stack stack_of_rows(const Strided<2>& matrix, std::int64_t rows, std::int64_t co
 
 bool is_mappable(const Stack& stack) {
   for (int axis = Stack::kLine; axis < Stack::kAxes; ++axis) {
-    const std::int64_t stride = stack.stride[axis];
-    const bool fits = stride > 0 && stride < kStrideLimit && stride % kAlignment == 0;
-    if (stack.extent[axis] > 1 && !fits) return false;
+    if (stack.extent[axis] > 1 && !is_mappable_pitch(stack.stride[axis])) return false;
   }
   return stack.stride[Stack::kElement] == stack.element_bytes && is_aligned(stack.data, kAlignment);
 }

@@ -3,7 +3,10 @@
 #pragma once
 
 #include "cuda/matmul/epilogue.cuh"
-#include "cuda/matmul/sm90_plan.cuh"
+#include "cuda/matmul/sm90_schedule.cuh"
+#include "cuda/matmul/sm90_shared.cuh"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::gemm {
 
@@ -61,7 +64,7 @@ __device__ __forceinline__ void prefetch_matrix(const Strided<2>& matrix, const 
     const std::byte* start = matrix.data + matrix.offset_of(row, tile.column) * size;
 #pragma unroll 1
     for (int byte = 0; byte < bytes; byte += kLineBytes) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(start + byte));
+      ptx::prefetch_to_l2(start + byte);
     }
   }
 }
@@ -71,7 +74,7 @@ template <Tiling kTiling>
 __device__ __forceinline__ void fetch_vectors(Shared<kTiling>& shared, const Arguments& args) {
   const Terms& terms = args.terms;
   TermVectors<kTiling>& vectors = shared.vectors;
-  args.schedule.for_each_tile<kTiling>([&](const Tile& tile, int count) {
+  for_each_tile<kTiling>(args.schedule, [&](const Tile& tile, int count) {
     shared.vectors_ring.wait_until_free(count + 1);  // that is, until the previous tile is done
     fill_vector<kTiling.rows>(vectors.row_scales, terms.scale_a, tile.row, args.m, terms.alpha);
     fill_vector<kTiling.columns>(vectors.column_scales, terms.scale_b, tile.column, args.n, 1);

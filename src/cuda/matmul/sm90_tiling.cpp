@@ -95,7 +95,7 @@ std::vector<Choice> rank_choices(const MatmulProblem& problem, const Device& dev
   std::vector<Choice> choices;
   for (std::size_t index = 0; index < kTilings.size(); ++index) {
     const Tiling& tiling = kTilings[index];
-    if (!tiling.serves(family_of(problem.a.dtype)) || is_oversized(problem, tiling)) continue;
+    if (!tiling.serves(kind_of(problem.a.dtype)) || is_oversized(problem, tiling)) continue;
     const auto time = [&](int cluster) {
       return kLaunchTime + busy_time(problem, tiling, waves(problem, tiling, cluster, device));
     };

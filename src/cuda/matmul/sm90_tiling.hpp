@@ -8,20 +8,20 @@
 
 #include "core/device.hpp"
 #include "core/matmul_problem.hpp"
+#include "cuda/warps.hpp"
 
 namespace kops::cuda::gemm {
 
 /// Input types that share a kernel. Types and orders within one differ only in the inner loop.
-enum class Family : std::uint8_t { half, int8, fp8 };
+enum class InputKind : std::uint8_t { half, int8, fp8 };
 
-constexpr Family family_of(DType input) {
-  if (is_half(input)) return Family::half;
-  return is_fp8(input) ? Family::fp8 : Family::int8;
+constexpr InputKind kind_of(DType input) {
+  if (is_half(input)) return InputKind::half;
+  return is_fp8(input) ? InputKind::fp8 : InputKind::int8;
 }
 
-/// The rows of one wgmma, and one warp's share of them.
-constexpr int kStripRows = 64;
-constexpr int kWarpRows = 16;
+/// The rows of one wgmma.
+constexpr int kStripRows = kWarpgroupRows;
 
 /// A block's tile of results, made of strips.
 struct Tiling {
@@ -44,8 +44,8 @@ struct Tiling {
 
   /// fp8 cannot alternate: one consumer must multiply while the other promotes its sums. The other
   /// types always do better so, where a consumer can hold the whole tile.
-  [[nodiscard]] constexpr bool serves(Family family) const {
-    return rows != 128 || columns != 128 || alternates == (family != Family::fp8);
+  [[nodiscard]] constexpr bool serves(InputKind kind) const {
+    return rows != 128 || columns != 128 || alternates == (kind != InputKind::fp8);
   }
 };
 

@@ -2,8 +2,11 @@
 // waits for another. From there TMA takes them or, if `out` is misaligned, the warp itself.
 #pragma once
 
-#include "cuda/matmul/sm90_plan.cuh"
+#include "cuda/matmul/sm90_shared.cuh"
 #include "cuda/ptx/math.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/tma.cuh"
+#include "cuda/tile/register_tile.cuh"
 #include "cuda/tile/shifted_vector.cuh"
 
 namespace kops::cuda::gemm {
@@ -18,7 +21,7 @@ class Writer {
       : slabs_(slabs),
         args_(args),
         corner_{tile.row + first_row, tile.column, tile.inner_batch, tile.outer_batch},
-        lane_(ptx::anchored(static_cast<int>(threadIdx.x)) & (kWarpSize - 1)) {}
+        lane_(anchored_lane()) {}
 
   __device__ __forceinline__ void write(const float (&sums)[kSums]) const {
     const DType dtype = args_.out.first.dtype;

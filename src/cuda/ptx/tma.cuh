@@ -1,11 +1,12 @@
-// TMA copies of boxes of four-axis tensors, and the barriers of a cluster that shares them.
+// TMA copies of boxes of tensors, on Hopper. A corner has four axes, or three where it says so.
 #pragma once
 
 #include <cuda.h>
 
 #include <cstdint>
 
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::ptx {
 
@@ -16,6 +17,11 @@ __device__ __forceinline__ bool is_elected() {
   asm volatile("{ .reg .pred leader; elect.sync _|leader, 0xffffffff; selp.b32 %0, 1, 0, leader; }"
                : "=r"(elected));
   return elected != 0;
+}
+
+/// Asks for the map itself, ahead of its first use.
+__device__ __forceinline__ void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
 /// Starts loading the box at `corner`, innermost axis first, and counts its bytes on `barrier`.
@@ -42,11 +48,32 @@ __device__ __forceinline__ void multicast_box(void* shared, const CUtensorMap& m
       : "memory");
 }
 
+/// load_box() for three axes and under a policy. `shared` comes from shared_address().
+__device__ __forceinline__ void load_box_under(CachePolicy policy, std::uint32_t shared,
+                                               const CUtensorMap& map, int3 corner,
+                                               std::uint64_t* barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;"
+      :
+      : "r"(shared), "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z),
+        "r"(shared_address(barrier)), "l"(policy.bits)
+      : "memory");
+}
+
 /// Asks L2 for a box.
 __device__ __forceinline__ void prefetch_box(const CUtensorMap& map, int4 corner) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];"
                :
                : "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(corner.w));
+}
+
+/// The same for three axes.
+__device__ __forceinline__ void prefetch_box(const CUtensorMap& map, int3 corner) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];"
+               :
+               : "l"(&map), "r"(corner.x), "r"(corner.y), "r"(corner.z)
+               : "memory");
 }
 
 /// A whole warp starts storing a box that its lanes have just written.
@@ -70,28 +97,6 @@ template <int kPending>
 __device__ __forceinline__ void wait_for_box_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
   __syncwarp();
-}
-
-/// Lane l arrives on the copy of `barrier` in block l of the cluster, for l below `blocks`.
-__device__ __forceinline__ void arrive_in_blocks(std::uint64_t* barrier, int blocks) {
-  asm volatile(
-      "{ .reg .pred wanted; .reg .b32 remote; setp.lt.u32 wanted, %1, %2;\n"
-      "selp.b32 remote, %1, 0, wanted; mapa.shared::cluster.u32 remote, %0, remote;\n"
-      "@wanted mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
-      :
-      : "r"(shared_address(barrier)), "r"(threadIdx.x % 32), "r"(blocks)
-      : "memory");
-}
-
-/// Makes the mbarriers that this thread has initialised visible to TMA and to the cluster.
-__device__ __forceinline__ void publish_barriers() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-/// Waits for every thread of the cluster. It orders nothing but published barriers.
-__device__ __forceinline__ void meet_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
-                   : "memory");
 }
 
 }  // namespace kops::cuda::ptx

@@ -35,8 +35,9 @@ struct Wgmma;
 
 // Inline PTX cannot loop over operands, so macros spell out the N / 2 accumulators.
 // clang-format off
-#define KOPS_NAMES_16 \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define KOPS_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define KOPS_NAMES_16 KOPS_NAMES_8 \
+  ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define KOPS_NAMES_32 KOPS_NAMES_16 \
   ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
 #define KOPS_NAMES_40 KOPS_NAMES_32 \
@@ -57,18 +58,21 @@ struct Wgmma;
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define KOPS_EIGHT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
-                      "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
-#define KOPS_VALUES_16 KOPS_EIGHT(0), KOPS_EIGHT(8)
-#define KOPS_VALUES_32 KOPS_VALUES_16, KOPS_EIGHT(16), KOPS_EIGHT(24)
-#define KOPS_VALUES_40 KOPS_VALUES_32, KOPS_EIGHT(32)
-#define KOPS_VALUES_48 KOPS_VALUES_40, KOPS_EIGHT(40)
-#define KOPS_VALUES_56 KOPS_VALUES_48, KOPS_EIGHT(48)
-#define KOPS_VALUES_64 KOPS_VALUES_56, KOPS_EIGHT(56)
-#define KOPS_VALUES_80 KOPS_VALUES_64, KOPS_EIGHT(64), KOPS_EIGHT(72)
-#define KOPS_VALUES_88 KOPS_VALUES_80, KOPS_EIGHT(80)
-#define KOPS_VALUES_96 KOPS_VALUES_88, KOPS_EIGHT(88)
-#define KOPS_VALUES_128 KOPS_VALUES_96, KOPS_EIGHT(96), KOPS_EIGHT(104), KOPS_EIGHT(112), KOPS_EIGHT(120)
+// `kind` is the constraint: "+f" or "+r".
+#define KOPS_EIGHT(kind, i) kind(d[i]), kind(d[i + 1]), kind(d[i + 2]), kind(d[i + 3]), \
+  kind(d[i + 4]), kind(d[i + 5]), kind(d[i + 6]), kind(d[i + 7])
+#define KOPS_SUMS_8(kind) KOPS_EIGHT(kind, 0)
+#define KOPS_SUMS_16(kind) KOPS_SUMS_8(kind), KOPS_EIGHT(kind, 8)
+#define KOPS_SUMS_32(kind) KOPS_SUMS_16(kind), KOPS_EIGHT(kind, 16), KOPS_EIGHT(kind, 24)
+#define KOPS_SUMS_40(kind) KOPS_SUMS_32(kind), KOPS_EIGHT(kind, 32)
+#define KOPS_SUMS_48(kind) KOPS_SUMS_40(kind), KOPS_EIGHT(kind, 40)
+#define KOPS_SUMS_56(kind) KOPS_SUMS_48(kind), KOPS_EIGHT(kind, 48)
+#define KOPS_SUMS_64(kind) KOPS_SUMS_56(kind), KOPS_EIGHT(kind, 56)
+#define KOPS_SUMS_80(kind) KOPS_SUMS_64(kind), KOPS_EIGHT(kind, 64), KOPS_EIGHT(kind, 72)
+#define KOPS_SUMS_88(kind) KOPS_SUMS_80(kind), KOPS_EIGHT(kind, 80)
+#define KOPS_SUMS_96(kind) KOPS_SUMS_88(kind), KOPS_EIGHT(kind, 88)
+#define KOPS_SUMS_128(kind) KOPS_SUMS_96(kind), KOPS_EIGHT(kind, 96), KOPS_EIGHT(kind, 104), \
+  KOPS_EIGHT(kind, 112), KOPS_EIGHT(kind, 120)
 
 // o0 to o5 number the operands that follow the accumulators. o0 is also their count.
 #define KOPS_WGMMA_OF_TYPE(T, type, N, o0, o1, o2, o3, o4, o5)                                     \
@@ -81,7 +85,7 @@ struct Wgmma;
                    "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." type "." type                 \
                    " {" KOPS_NAMES_##o0 "}, %" #o0 ", %" #o1                                       \
                    ", keep, 1, 1, %" #o3 ", %" #o4 "; }"                                           \
-                   : KOPS_VALUES_##o0                                                              \
+                   : KOPS_SUMS_##o0("+f")                                                          \
                    : "l"(a), "l"(b), "r"(int{accumulate}),                                         \
                      "n"(static_cast<int>(kA)), "n"(static_cast<int>(kB)));                        \
     }                                                                                              \
@@ -91,7 +95,7 @@ struct Wgmma;
                    "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." type "." type                 \
                    " {" KOPS_NAMES_##o0 "}, {%" #o0 ", %" #o1 ", %" #o2 ", %" #o3 "}, %" #o4       \
                    ", keep, 1, 1, 1; }"                                                            \
-                   : KOPS_VALUES_##o0                                                              \
+                   : KOPS_SUMS_##o0("+f")                                                          \
                    : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{accumulate}));    \
     }                                                                                              \
   }

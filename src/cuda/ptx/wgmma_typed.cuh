@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "core/dtype.hpp"
 #include "cuda/ptx/wgmma.cuh"
@@ -19,31 +18,7 @@ struct TypedWgmma;
 template <int N>
 __device__ void wgmma_tf32(float (&d)[N / 2], const std::uint32_t (&a)[4], std::uint64_t b);
 
-/// Keeps the compiler from reading sums before the wait that precedes this.
-template <class Sum, int kCount>
-__device__ __forceinline__ void pin(Sum (&sums)[kCount]) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) {
-    if constexpr (std::is_same_v<Sum, int>) {  // NOLINT(bugprone-branch-clone)
-      asm volatile("" : "+r"(sums[i])::"memory");
-    } else {
-      asm volatile("" : "+f"(sums[i])::"memory");
-    }
-  }
-}
-
 // clang-format off
-#define KOPS_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
-#define KOPS_SUMS_AT(kind, i) kind(d[i]), kind(d[i + 1]), kind(d[i + 2]), kind(d[i + 3]), \
-                              kind(d[i + 4]), kind(d[i + 5]), kind(d[i + 6]), kind(d[i + 7])
-#define KOPS_SUMS_8(kind) KOPS_SUMS_AT(kind, 0)
-#define KOPS_SUMS_16(kind) KOPS_SUMS_8(kind), KOPS_SUMS_AT(kind, 8)
-#define KOPS_SUMS_32(kind) KOPS_SUMS_16(kind), KOPS_SUMS_AT(kind, 16), KOPS_SUMS_AT(kind, 24)
-#define KOPS_32_SUMS_AT(kind, i) KOPS_SUMS_AT(kind, i), KOPS_SUMS_AT(kind, i + 8), \
-                                 KOPS_SUMS_AT(kind, i + 16), KOPS_SUMS_AT(kind, i + 24)
-#define KOPS_SUMS_64(kind) KOPS_SUMS_32(kind), KOPS_32_SUMS_AT(kind, 32)
-#define KOPS_SUMS_128(kind) KOPS_SUMS_64(kind), KOPS_32_SUMS_AT(kind, 64), KOPS_32_SUMS_AT(kind, 96)
-
 // o0 to o4 number the operands that follow the accumulators. o0 is also their count.
 #define KOPS_TYPED_OF_TYPES(A, B, Sum, kind, types, options, N, o0, o1, o2)                        \
   template <>                                                                                      \

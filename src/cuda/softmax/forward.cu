@@ -5,6 +5,7 @@
 #include <cfloat>
 
 #include "core/softmax_problem.hpp"
+#include "cuda/ptx/math.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/softmax/tile_kernel.cuh"
 #include "cuda/softmax/values.cuh"

@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <cstring>
 
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/ptx/barriers.cuh"
+#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::softmax {
 

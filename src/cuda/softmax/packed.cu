@@ -11,9 +11,10 @@
 #include "core/softmax_problem.hpp"
 #include "core/text.hpp"
 #include "cuda/element.cuh"
-#include "cuda/prefetch.cuh"
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/prefetch.hpp"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/softmax/values.cuh"
 
@@ -105,7 +106,7 @@ __global__ void __launch_bounds__(kThreads)
   if (blockIdx.x < prefetchers) {
 #pragma unroll 1
     for (unsigned i = threadIdx.x * kWidth; i < whole; i += kThreads * kWidth) {
-      prefetch_to_l2(x + i);
+      ptx::prefetch_to_l2(x + i);
     }
   }
   ptx::follow_previous_kernel();

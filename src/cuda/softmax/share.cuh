@@ -5,122 +5,17 @@
 
 #include "cuda/launch.cuh"
 #include "cuda/pack.cuh"
-#include "cuda/prefetch.cuh"
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/ptx/sm90.cuh"
-#include "cuda/row_offsets.cuh"
-#include "cuda/softmax/tiling.hpp"
+#include "cuda/prefetch.hpp"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/softmax/plan.cuh"
 
 namespace kops::cuda::softmax {
-
-/// Steps are in bytes.
-struct Operand {
-  std::byte* data = nullptr;
-  /// To the next place on the axis, and to the neighbouring row of a strip.
-  std::int64_t axis_step = 0, neighbour_step = 0;
-  /// To a thread's next pack, and to a pack's next element.
-  std::int64_t pack_step = 0, element_step = 0;
-  /// Where its packs start in shared memory.
-  int held_offset = 0;
-};
-
-/// A tiling, worked out for the kernel.
-struct Plan {
-  std::array<Operand, kOperands> operands;
-  std::int64_t length;
-  int tiles, threads;
-  Tiling tiling;
-  Divisor pieces;
-  /// The places on the axis between a thread's packs, and in a piece.
-  Divisor pack_distance;
-  int piece_length;
-  /// For strips: log2 of `across`, and the rows and strips that lie side by side.
-  int across_shift = 0, neighbours = 0;
-  Divisor strips;
-  /// The rows between a pack's elements. Packs that cannot be vectors are interleaved, so that
-  /// their single accesses coalesce.
-  int spread = 1;
-  RowOffsets<kOperands> offsets;
-
-  Plan(const Tensors& tensors, const Tiling& tiling)
-      : length(tensors.length),
-        tiles(static_cast<int>(tiling.tiles(tensors))),
-        threads(tiling.threads()),
-        tiling(tiling),
-        pieces(tiling.pieces),
-        pack_distance(tensors.in_strips() ? tiling.lanes / tiling.across
-                                          : tiling.lanes * tensors.width()),
-        piece_length(tensors.in_strips() ? tiling.span / tiling.across
-                                         : tiling.span * tensors.width()),
-        offsets(tile_nest(tensors, tiling), element_sizes(tensors)) {
-    if (tensors.in_strips()) {
-      across_shift = std::countr_zero<unsigned>(tiling.across);
-      neighbours = static_cast<int>(tensors.neighbours());
-      strips = Divisor(ceil_div(neighbours, tiling.across * tensors.width()));
-      if (tensors.line_alignment(kVectorBytes) < kVectorBytes) spread = tiling.across;
-    }
-    int held_offset = tiling.packs_offset(tensors);
-    for (int index = 0; index < kOperands; ++index) {
-      const Strided<1>& array = tensors.arrays[index];
-      if (!array) continue;
-      Operand& operand = operands[index];
-      operand.data = array.data;
-      // A row of one element has no stride, but its pack starts before it like any other.
-      const std::int64_t stride = length == 1 ? 1 : array.stride[0];
-      operand.axis_step = operand.element_step = stride * size_of(array.dtype);
-      operand.pack_step = operand.axis_step * pack_distance.value();
-      if (tensors.in_strips()) {
-        const auto& strides = tensors.rows.stride[tensors.rows.rank - 1];
-        operand.neighbour_step = strides[index] * size_of(array.dtype);
-        operand.element_step = operand.neighbour_step * spread;
-      }
-      operand.held_offset = held_offset;
-      held_offset += tiling.slots() * tensors.held_bytes(index);
-    }
-  }
-
- private:
-  static LoopNest<kOperands> tile_nest(const Tensors& tensors, const Tiling& tiling) {
-    LoopNest<kOperands> nest = tensors.rows;
-    if (!tensors.in_strips()) return nest;
-    const std::int64_t strip_rows = tiling.across * tensors.width();
-    nest.extent[nest.rank - 1] = ceil_div(tensors.neighbours(), strip_rows);
-    for (std::int64_t& stride : nest.stride[nest.rank - 1]) {
-      stride *= strip_rows;
-    }
-    return nest;
-  }
-
-  static std::array<int, kOperands> element_sizes(const Tensors& tensors) {
-    std::array<int, kOperands> sizes{};
-    std::ranges::transform(tensors.arrays, sizes.begin(),
-                           [](const Strided<1>& array) { return size_of(array.dtype); });
-    return sizes;
-  }
-};
 
 __device__ __forceinline__ std::byte* shared_memory() {
   extern __shared__ uint4 shared_vectors[];
   return reinterpret_cast<std::byte*>(shared_vectors);
-}
-
-/// Starts copying a pack to shared memory.
-template <int kBytes>
-__device__ __forceinline__ void copy_pack(unsigned shared, const std::byte* global) {
-  if constexpr (kBytes < kVectorBytes) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
-                 :
-                 : "r"(shared), "l"(global), "n"(kBytes)
-                 : "memory");
-  } else {
-#pragma unroll
-    for (int offset = 0; offset < kBytes; offset += kVectorBytes) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                   :
-                   : "r"(shared + offset), "l"(global + offset)
-                   : "memory");
-    }
-  }
 }
 
 /// T is the result's type. A *slot* numbers the packs of a block in shared memory.
@@ -146,7 +41,7 @@ class Share {
     const std::byte* first = address(index);
 #pragma unroll 1
     for (int n = whole_.begin; n < whole_.end; ++n) {
-      prefetch_to_l2(first + n * plan_.operands[index].pack_step);
+      ptx::prefetch_to_l2(first + n * plan_.operands[index].pack_step);
     }
   }
 
@@ -164,7 +59,7 @@ class Share {
     const unsigned end = target + (whole.end - whole.begin) * plan_.threads * Packed::kBytes;
 #pragma unroll 1
     for (; target < end; target += plan_.threads * Packed::kBytes, source += operand.pack_step) {
-      copy_pack<Packed::kBytes>(target, source);
+      ptx::copy_async<Packed::kBytes>(target, source);
     }
     // The others last, since these loads are waited for.
 #pragma unroll 1

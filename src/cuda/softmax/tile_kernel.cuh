@@ -10,6 +10,8 @@
 // than zero. Inputs may have any strides, and move as vectors where they are aligned as the result.
 #pragma once
 
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/softmax/share.cuh"
 #include "cuda/softmax/totals.cuh"
 

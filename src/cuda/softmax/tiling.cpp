@@ -9,11 +9,11 @@
 
 #include "core/softmax_problem.hpp"
 #include "core/text.hpp"
+#include "cuda/warps.hpp"
 
 namespace kops::cuda::softmax {
 namespace {
 
-constexpr int kWarp = 32;
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
 constexpr int kLinePacks = kLineBytes / kPackBytes;
@@ -91,9 +91,10 @@ std::int64_t tile_packs(const Tensors& tensors, const Tiling& tiling) {
 /// As wide as one warp holds, but each of its accesses should cover whole sectors.
 int strip_packs(const Tensors& tensors, Appetite appetite) {
   const std::int64_t fitting =
-      kWarp * appetite.thread_bytes / (tensors.length * held_bytes(tensors));
-  const int narrowest = tensors.line_alignment(kPackBytes) == kPackBytes ? kMinRun : kWarp / 2;
-  const auto wanted = std::bit_floor<unsigned>(clamp_to<std::int64_t>(fitting, narrowest, kWarp));
+      kWarpSize * appetite.thread_bytes / (tensors.length * held_bytes(tensors));
+  const int narrowest = tensors.line_alignment(kPackBytes) == kPackBytes ? kMinRun : kWarpSize / 2;
+  const auto wanted =
+      std::bit_floor<unsigned>(clamp_to<std::int64_t>(fitting, narrowest, kWarpSize));
   const auto present = ceil_div<std::int64_t>(tensors.neighbours(), tensors.width());
   return static_cast<int>(std::bit_ceil<unsigned>(std::min<std::int64_t>(wanted, present)));
 }
@@ -110,7 +111,7 @@ int team_lanes(const Tensors& tensors, const Tiling& tiling, int thread_bytes) {
 
   std::int64_t fewest = std::max<std::int64_t>(tiling.across, std::min(packs, kMinRun));
   if (splits_sectors(tensors) && packs >= 3 * kLinePacks) fewest = kLinePacks;
-  if (tiling.pieces > 1) fewest = kWarp;
+  if (tiling.pieces > 1) fewest = kWarpSize;
   const auto lanes =
       clamp_to<std::int64_t>(ceil_div<std::int64_t>(packs, depth), fewest, kMaxThreads);
   return static_cast<int>(std::bit_ceil<unsigned>(lanes));
@@ -118,7 +119,7 @@ int team_lanes(const Tensors& tensors, const Tiling& tiling, int thread_bytes) {
 
 /// Sets what follows from `across`, `pieces` and `lanes`.
 void complete(Tiling& tiling, const Tensors& tensors) {
-  tiling.teams = tiling.lanes > kWarp || tiling.pieces > 1 ? 1 : kSmallBlock / tiling.lanes;
+  tiling.teams = tiling.lanes > kWarpSize || tiling.pieces > 1 ? 1 : kSmallBlock / tiling.lanes;
   // Stores that split sectors between them cost more than a few empty packs.
   if (splits_sectors(tensors) && tiling.lanes >= kMinRun) {
     tiling.alignment = std::min(tiling.lanes * kPackBytes, kLineBytes);
@@ -247,7 +248,7 @@ int Tiling::total_bytes(const Tensors& tensors) const {
 }
 
 int Tiling::packs_offset(const Tensors& tensors) const {
-  const int warps = lanes > kWarp ? lanes / kWarp : 0;
+  const int warps = lanes > kWarpSize ? lanes / kWarpSize : 0;
   const int peers = pieces > 1 && !two_passes ? pieces : 0;
   if (warps + peers == 0) return 0;
   return round_up(kPackBytes + (warps + peers) * total_bytes(tensors), kLineBytes);

@@ -1,6 +1,8 @@
 // The warps that multiply stages and store finished tiles.
 #pragma once
 
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/dsd_shared.cuh"
 #include "cuda/tile/register_tile.cuh"
 
@@ -28,10 +30,7 @@ class Consumer {
   __device__ __forceinline__ void run() {
     while (ptx::uniform(static_cast<int>(tasks_.wait_until_full().kind == Task::Kind::stop)) == 0) {
       Sums sums[kStrips];
-#pragma unroll
-      for (int strip = 0; strip < kStrips; ++strip) {
-        sums[strip].for_each([](float& value, int, int) { value = 0; });
-      }
+      clear(sums);
       with_constant(sparse_runs(args_), [&](auto sparse) {
         with_constant(dense_runs(args_),
                       [&](auto dense) { sum_tile<decltype(sparse)::value, dense.value>(sums); });

@@ -12,6 +12,9 @@
 // at least as long as its longest one.
 #pragma once
 
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/dsd_consumer.cuh"
 #include "cuda/sparse/dsd_loader.cuh"
 #include "cuda/sparse/dsd_scheduler.cuh"
@@ -19,7 +22,7 @@
 namespace kops::cuda::dsd {
 
 /// The scheduler has a whole warpgroup, since registers change hands only between those.
-constexpr int kThreads = kConsumerWarps * kWarpSize + kLoaderThreads + ptx::kWarpgroupSize;
+constexpr int kThreads = kConsumerWarps * kWarpSize + kLoaderThreads + kWarpgroupSize;
 
 /// `Products` says how the consumers multiply:
 ///   Element, kColumns               the type, and the width of a tile
@@ -46,7 +49,7 @@ __global__ void __launch_bounds__(kThreads, Products::kMaxResident)
   // Sums that fill a thread's even share of the registers need some of the other warps'.
   constexpr bool kBorrows = Products::kWarpStrips * Products::kWarpColumns > 128;
   constexpr int kSchedulerWarp = kConsumerWarps + kLoaderThreads / kWarpSize;
-  const int warp = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
+  const int warp = warp_index();
   if (warp < kConsumerWarps) {
     if constexpr (kBorrows) ptx::grow_registers<168>();
     ptx::follow_previous_kernel();

@@ -2,7 +2,9 @@
 // and together they cover 16 lines of 128 bytes.
 #pragma once
 
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/dsd_shared.cuh"
 
 namespace kops::cuda::dsd {
@@ -85,7 +87,7 @@ class Loader {
   }
 
   /// The shared address of this thread's first piece. The swizzle comes last, so that the address
-  /// is no sum with a uniform term: see CachePolicy::copy_async().
+  /// is no sum with a uniform term: see ptx::copy_async_under().
   template <int kExtent>
   __device__ static std::uint32_t first_target(Seat<T> seat, Operand<T, kExtent>& operand) {
     const std::uint32_t plain = ptx::shared_address(&operand.lines[seat.line][seat.position]);
@@ -115,8 +117,8 @@ class Loader {
     for (int pass = 0; pass < kMembers; ++pass) {
       const Piece piece = piece_of<kRuns>(sparse_seat_, pass, first_slot);
       if ((mask & bits_of(piece.slot, piece.member() / kTeam * kTeam, kTeam)) == 0) continue;
-      sparse_policy_.copy_async(target + pass * kPassBytes, sources[pass],
-                                (mask & bits_of(piece.slot, piece.member(), 1)) != 0);
+      ptx::copy_async_under(sparse_policy_, target + pass * kPassBytes, sources[pass],
+                            (mask & bits_of(piece.slot, piece.member(), 1)) != 0);
     }
   }
 

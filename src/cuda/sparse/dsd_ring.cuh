@@ -1,11 +1,12 @@
-// A ring that cp.async fills, with as many slots as the GPU's shared memory has room for.
+// A ring that cp.async fills, with as many slots as the GPU's shared memory has room for. Unlike
+// tile/ring.cuh it learns its size at run time, so each warp keeps a cursor and never divides.
 #pragma once
 
 #include <cstdint>
 #include <cuda/ptx>
 
 #include "cuda/launch.cuh"
-#include "cuda/ptx/copy_barrier.cuh"
+#include "cuda/ptx/barriers.cuh"
 
 namespace kops::cuda::dsd {
 
@@ -28,7 +29,7 @@ class RingCursor {
 
   /// A fresh barrier passes a wait for the phase before its first.
   [[nodiscard]] __device__ Item& wait_until_free() const {
-    ptx::await_phase(&barriers_[slot_].empty, lap_ ^ 1);
+    ptx::wait_for_phase(&barriers_[slot_].empty, lap_ ^ 1);
     return items_[slot_];
   }
 
@@ -42,7 +43,7 @@ class RingCursor {
   }
 
   [[nodiscard]] __device__ const Item& wait_until_full() const {
-    ptx::await_phase(&barriers_[slot_].full, lap_);
+    ptx::wait_for_phase(&barriers_[slot_].full, lap_);
     return items_[slot_];
   }
 

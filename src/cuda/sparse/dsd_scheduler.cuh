@@ -2,7 +2,9 @@
 // four dependent loads from the plan, and running ahead keeps that latency from the loaders.
 #pragma once
 
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/dsd_shared.cuh"
 #include "cuda/tile/register_tile.cuh"
 

@@ -3,8 +3,7 @@
 // Shapes: f16, bf16, or f32 as tf32. dsd_kernel.cuh has the other shapes and the limits.
 //
 // Tiling: 128 rows by 64 or 128 columns. Each warp sums two strips over half of the columns.
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/ptx/tf32.cuh"
+#include "cuda/ptx/mma.cuh"
 #include "cuda/sparse/dsd_kernel.cuh"
 
 namespace kops::cuda {

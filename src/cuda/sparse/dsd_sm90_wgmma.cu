@@ -6,7 +6,8 @@
 // narrowest tile leaves room for a second block on each SM.
 #include "cuda/ptx/wgmma.cuh"
 #include "cuda/sparse/dsd_kernel.cuh"
-#include "cuda/tile/shared_tile.cuh"
+#include "cuda/tile/shared_tile.hpp"
+#include "cuda/tile/tile_descriptor.cuh"
 
 namespace kops::cuda {
 namespace dsd {
@@ -63,7 +64,7 @@ struct WarpgroupProducts {
                                            int slot) {
     using Slabs = SharedTile<T, kDepth<T>, kExtent>;
     const TileDescriptor slabs(reinterpret_cast<const Slabs&>(operand), 0, first_square);
-    return kRuns == Runs::along_sum ? slabs.columns(slot) : slabs.rows(slot);
+    return slabs.along(summed(kRuns), slot);
   }
 };
 

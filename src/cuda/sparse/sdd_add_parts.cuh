@@ -1,6 +1,7 @@
 // The kernel that finishes a cut sum. It adds the parts in a fixed order and rounds once.
 #pragma once
 
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/sparse/sdd_parts.cuh"
 
 namespace kops::cuda::sdd {
@@ -12,7 +13,7 @@ __global__ void __launch_bounds__(Group::kMaxMembers* kWarpSize)
   __shared__ Staging<T> staging[Group::kMaxMembers];
   const auto tile_steps = static_cast<int>(gridDim.y);
   const auto step = static_cast<int>(blockIdx.y);
-  const int member = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
+  const int member = warp_index();
   Piece piece = find_piece(args);
   if (step >= piece.step_count) return;
   piece.first_step += step;

@@ -48,9 +48,9 @@ double scatter_of(std::span<const std::int32_t> strips, int element_bytes) {
 /// The time of a problem on one tiling.
 class Estimate {
  public:
-  Estimate(const Family& family, const Tiling& tiling, const SddProblem& problem,
+  Estimate(const Method& method, const Tiling& tiling, const SddProblem& problem,
            const Device& device)
-      : family_(family),
+      : method_(method),
         tiling_(tiling),
         problem_(problem),
         device_(device),
@@ -81,7 +81,7 @@ class Estimate {
     const int chunks = ceil_div(chunks_of(problem_), parts);
     const double pieces = count_pieces(piece_steps);
     const double busy = walk_ns(config, pieces, chunks) / pieces;
-    const double tile_latency = chunks * family_.chunk_ns + busy * pieces / tiles_;
+    const double tile_latency = chunks * method_.chunk_ns + busy * pieces / tiles_;
     const double latency = kBlockStartNs + tile_latency * tiles_ / pieces;
     const double longest =
         kBlockStartNs +
@@ -121,10 +121,10 @@ class Estimate {
         a_panels * (a_along ? 1 : a_scatter_) + grouping_.step_count * (b_along ? 1 : b_scatter_);
 
     double computed = tiles_ * tiling_.rows * tiling_.columns;
-    if (family_.skips) computed = std::min(computed, results() * tiling_.own_panels());
+    if (method_.skips) computed = std::min(computed, results() * tiling_.own_panels());
     const int result_bytes = size_of(config.knobs[kParts] > 1 ? DType::f32 : problem_.a.dtype);
     return chunks * (panels * kPanelBytes * kLoadNs +
-                     computed / (kStripRows * kStripRows) * family_.product_ns) +
+                     computed / (kStripRows * kStripRows) * method_.product_ns) +
            results() * result_bytes * kStoreNs;
   }
 
@@ -139,7 +139,7 @@ class Estimate {
     return time;
   }
 
-  const Family& family_;
+  const Method& method_;
   const Tiling& tiling_;
   const SddProblem& problem_;
   const Device& device_;
@@ -164,12 +164,12 @@ struct Choice {
   Config config;
 };
 
-void add_choices(const Family& family, std::int64_t index, const SddProblem& problem,
+void add_choices(const Method& method, std::int64_t index, const SddProblem& problem,
                  const Device& device, std::vector<Choice>& choices) {
-  const Tiling& tiling = family.tilings[index];
+  const Tiling& tiling = method.tilings[index];
   const int chunks = chunks_of(problem);
   if (resident_blocks(problem, tiling, chunks, device) == 0) return;
-  const Estimate estimate(family, tiling, problem, device);
+  const Estimate estimate(method, tiling, problem, device);
   const bool may_transpose = problem.layout->block_size() == kStripRows &&
                              is_half(problem.b.dtype) && problem.b.stride[3] == 1;
 
@@ -194,11 +194,11 @@ void add_choices(const Family& family, std::int64_t index, const SddProblem& pro
   }
 }
 
-std::vector<Choice> all_choices(const Family& family, const SddProblem& problem,
+std::vector<Choice> all_choices(const Method& method, const SddProblem& problem,
                                 const Device& device) {
   std::vector<Choice> choices;
-  for (std::int64_t index = 0; index < std::ssize(family.tilings); ++index) {
-    add_choices(family, index, problem, device, choices);
+  for (std::int64_t index = 0; index < std::ssize(method.tilings); ++index) {
+    add_choices(method, index, problem, device, choices);
   }
   return choices;
 }
@@ -210,9 +210,9 @@ auto kind_of(const Config& config) {
 
 }  // namespace
 
-std::vector<Config> rank_configs(const Family& family, const SddProblem& problem,
+std::vector<Config> rank_configs(const Method& method, const SddProblem& problem,
                                  const Device& device) {
-  std::vector<Choice> choices = all_choices(family, problem, device);
+  std::vector<Choice> choices = all_choices(method, problem, device);
   std::ranges::sort(choices, {}, [](const Choice& choice) {
     return std::tie(choice.time_ns, choice.config.knobs);
   });
@@ -225,9 +225,9 @@ std::vector<Config> rank_configs(const Family& family, const SddProblem& problem
   return ranked;
 }
 
-std::optional<Config> find_config(const Family& family, const SddProblem& problem,
+std::optional<Config> find_config(const Method& method, const SddProblem& problem,
                                   std::string_view name, const Device& device) {
-  for (const Choice& choice : all_choices(family, problem, device)) {
+  for (const Choice& choice : all_choices(method, problem, device)) {
     if (choice.config.name == name) return choice.config;
   }
   return std::nullopt;

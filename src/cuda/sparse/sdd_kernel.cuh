@@ -11,6 +11,9 @@
 
 #include <utility>
 
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/sdd_panel.cuh"
 #include "cuda/sparse/sdd_parts.cuh"
 #include "cuda/sparse/sdd_piece.cuh"
@@ -117,7 +120,7 @@ __global__ void __launch_bounds__(Products::kTiling.threads(), Products::kTiling
   if (step_count <= 0) return;
   shared.lists.fill(args.grouping, piece);
 
-  const int warp = ptx::uniform(static_cast<int>(threadIdx.x) / kWarpSize);
+  const int warp = warp_index();
   const int warpgroup = kTiling.warpgroups == 1 ? 0 : warp / Step::kSlots;
   const int first_panel = warpgroup * kTiling.own_panels();
   const int member = first_panel * Step::kSlots + warp % Step::kSlots;
@@ -172,10 +175,11 @@ void launch_products(const Arguments& args, const Grid& grid, const Device& devi
 
 /// For Products<T, index>, one of `kCount` tilings.
 template <template <class, std::size_t> class Products, class T, std::size_t kCount>
-KernelLauncher launcher_of(std::size_t index) {
-  return []<std::size_t... kIndices>(std::index_sequence<kIndices...>) {
-    return std::array<KernelLauncher, kCount>{launch_products<Products<T, kIndices>>...};
-  }(std::make_index_sequence<kCount>{})[index];
+KernelLauncher launcher_of(std::size_t tiling) {
+  KernelLauncher launcher = nullptr;
+  with_index<kCount>(
+      tiling, [&](auto index) { launcher = launch_products<Products<T, decltype(index)::value>>; });
+  return launcher;
 }
 
 }  // namespace kops::cuda::sdd

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cuda/element.cuh"
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/sdd_plan.hpp"
 #include "cuda/tile/register_tile.cuh"
 

@@ -6,7 +6,8 @@
 // skips the strips of `b` at which they have no block.
 //
 // Limits: lines of `a`, `b` and `out` that are whole, aligned 16-byte vectors.
-#include "cuda/ptx/tf32.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/sdd_configs.hpp"
 #include "cuda/sparse/sdd_kernel.cuh"
 
@@ -74,12 +75,7 @@ struct Products {
 
   Accumulator<kTiling.columns> sums[kStrips];
 
-  __device__ __forceinline__ Products() {
-#pragma unroll
-    for (int strip = 0; strip < kStrips; ++strip) {
-      sums[strip].for_each([](float& value, int, int) { value = 0; });
-    }
-  }
+  __device__ __forceinline__ Products() { clear(sums); }
 
   __device__ __forceinline__ static void publish() {}
 
@@ -154,7 +150,7 @@ KernelLauncher find_launcher(DType dtype, std::size_t index) {
   }
 }
 
-constexpr Family kFamily{.tilings = kTilings,
+constexpr Method kMethod{.tilings = kTilings,
                          .find_launcher = find_launcher,
                          .product_ns = 6.6,
                          .chunk_ns = 520,
@@ -164,6 +160,6 @@ constexpr Family kFamily{.tilings = kTilings,
 }  // namespace sdd::mma
 
 extern const Kernel<SddProblem> kSddSm80Mma =
-    sdd::make_row<sdd::mma::kFamily>("sm80_mma", sdd::mma::reject);
+    sdd::make_row<sdd::mma::kMethod>("sm80_mma", sdd::mma::reject);
 
 }  // namespace kops::cuda

@@ -8,9 +8,10 @@
 // Limits: lines of `a`, `b` and `out` that are whole, aligned 16-byte vectors.
 #include <cuda/ptx>
 
+#include "cuda/ptx/wgmma.cuh"
 #include "cuda/sparse/sdd_configs.hpp"
 #include "cuda/sparse/sdd_kernel.cuh"
-#include "cuda/tile/shared_products.cuh"
+#include "cuda/tile/warpgroup_products.cuh"
 
 namespace kops::cuda {
 namespace sdd::wgmma {
@@ -78,7 +79,7 @@ KernelLauncher find_launcher(DType dtype, std::size_t index) {
   return launcher_of<Products, __half, kTilings.size()>(index);
 }
 
-constexpr Family kFamily{.tilings = kTilings,
+constexpr Method kMethod{.tilings = kTilings,
                          .find_launcher = find_launcher,
                          .product_ns = 2.3,
                          .chunk_ns = 280,
@@ -88,6 +89,6 @@ constexpr Family kFamily{.tilings = kTilings,
 }  // namespace sdd::wgmma
 
 extern const Kernel<SddProblem> kSddSm90Wgmma =
-    sdd::make_row<sdd::wgmma::kFamily>("sm90_wgmma", sdd::wgmma::reject);
+    sdd::make_row<sdd::wgmma::kMethod>("sm90_wgmma", sdd::wgmma::reject);
 
 }  // namespace kops::cuda

@@ -1,6 +1,11 @@
+// Copies a row-major `b` of SDD into column-major order (sdd_transpose.hpp).
+//
+// Tiling: a warp takes 64 x 32 values, and a thread turns 8 x 8 of them in its registers.
+//
+// Limits: 16-bit values, in rows that are aligned to 16 bytes.
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/ptx/early_start.cuh"
 #include "cuda/sparse/sdd_transpose.hpp"
 
 namespace kops::cuda::sdd {

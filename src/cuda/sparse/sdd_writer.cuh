@@ -2,7 +2,10 @@
 // 16-byte vector and a warp's stores cover whole rows of a block.
 #pragma once
 
-#include "cuda/ptx/streaming.cuh"
+#include "cuda/ptx/cache.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/sdd_panel.cuh"
 #include "cuda/sparse/sdd_piece.cuh"
 

@@ -12,8 +12,9 @@
 
 #include "cuda/element.cuh"
 #include "cuda/launch.cuh"
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/ptx/sm90.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/line_search.cuh"
 #include "cuda/sparse/softmax_tiling.hpp"
 

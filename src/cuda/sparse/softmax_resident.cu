@@ -8,6 +8,7 @@
 #include <cfloat>
 
 #include "core/kernel.hpp"
+#include "cuda/ptx/copy_async.cuh"
 #include "cuda/ptx/math.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/sparse/softmax_terms.cuh"

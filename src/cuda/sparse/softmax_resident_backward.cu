@@ -6,6 +6,7 @@
 // Limits: f16, bf16 and f32; the rows of blocks are contiguous and aligned to 16 bytes.
 #include "core/kernel.hpp"
 #include "core/sparse_softmax_problem.hpp"
+#include "cuda/ptx/copy_async.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/sparse/softmax_pieces.cuh"
 

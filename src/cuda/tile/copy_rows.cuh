@@ -1,9 +1,9 @@
 // Fills a shared tile from global rows with cp.async.
 #pragma once
 
-#include "cuda/ptx/sm80.cuh"
-#include "cuda/tile/chunk_cursor.cuh"
-#include "cuda/tile/shared_tile.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/tile/chunk_after.cuh"
+#include "cuda/tile/shared_tile.hpp"
 
 namespace kops::cuda {
 

@@ -4,7 +4,7 @@
 #include <cuda.h>
 
 #include "cuda/tile/ring.cuh"
-#include "cuda/tile/shared_tile.cuh"
+#include "cuda/tile/shared_tile.hpp"
 
 namespace kops::cuda {
 
@@ -19,8 +19,7 @@ __device__ __forceinline__ void load_rows(SharedTile<T, kRows, kColumns> (&slots
                                           Ring<kStages>& ring, unsigned item,
                                           const CUtensorMap& map, const RowSpan& rows) {
   using Tile = SharedTile<T, kRows, kColumns>;
-  ring.wait_until_free(item);
-  std::uint64_t* arrival = ring.expect(item, sizeof(Tile));
+  std::uint64_t* arrival = ring.claim(item, sizeof(Tile));
 #pragma unroll
   for (int slab = 0; slab < Tile::kSlabs; ++slab) {
     const std::int32_t corner[] = {slab * Tile::kSlabColumns, rows.count - kRows, rows.first,

@@ -9,19 +9,9 @@
 #include "cuda/ptx/math.cuh"
 #include "cuda/reduce.cuh"
 #include "cuda/tile/register_tile.cuh"
+#include "cuda/tile/softmax_state.hpp"
 
 namespace kops::cuda {
-
-struct SoftmaxScale {
-  /// Positive. A score s has the weight exp2(s * to_log2).
-  float to_log2;
-  /// A reference beyond this is subtracted before scaling. The fused form keeps the rounding error
-  /// of reference * to_log2, which from here on would show in the weights, and later overflow them.
-  float huge;
-
-  explicit SoftmaxScale(double scale)
-      : to_log2(static_cast<float>(scale * ptx::kLog2E)), huge(0x1p9F / to_log2) {}
-};
 
 /// What earlier sums must be multiplied by, if the warp has moved a reference.
 struct Correction {
@@ -39,27 +29,22 @@ struct RowTotal {
   float factor, lse;
 };
 
-/// A softmax over some of a row's keys: its denominator is sum * exp(reference). The two are kept
-/// apart, since a log-sum-exp would round the sum away when scores are huge.
-struct alignas(8) PartialSum {
-  float reference, sum;
+/// What moves a part's sums to the reference `top`, which is no smaller than its own.
+__device__ __forceinline__ float weight_under(float top, const PartialSum& part) {
+  return part.sum == 0 ? 0 : __expf(part.reference - top);
+}
 
-  /// What moves this part's sums to the reference `top`, which is no smaller than its own.
-  [[nodiscard]] __device__ __forceinline__ float weight_under(float top) const {
-    return sum == 0 ? 0 : __expf(reference - top);
-  }
+/// For a part that covers all the keys. `sink` is one more logit; -inf for none.
+__device__ __forceinline__ RowTotal total_of(const PartialSum& part, float sink) {
+  if (part.sum == 0) return {0, sink};
+  if (sink == -kInfinity<float>)
+    return {__fdividef(1, part.sum), part.reference + __logf(part.sum)};
 
-  /// For a part that covers all the keys. `sink` is one more logit; -inf for none.
-  [[nodiscard]] __device__ __forceinline__ RowTotal finish(float sink) const {
-    if (sum == 0) return {0, sink};
-    if (sink == -kInfinity<float>) return {__fdividef(1, sum), reference + __logf(sum)};
-
-    const float top = fmaxf(reference, sink);
-    const float share = __expf(reference - top);
-    const float denominator = sum * share + __expf(sink - top);
-    return {__fdividef(share, denominator), top + __logf(denominator)};
-  }
-};
+  const float top = fmaxf(part.reference, sink);
+  const float share = __expf(part.reference - top);
+  const float denominator = part.sum * share + __expf(sink - top);
+  return {__fdividef(share, denominator), top + __logf(denominator)};
+}
 
 class OnlineSoftmax {
  public:

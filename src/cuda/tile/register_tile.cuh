@@ -9,16 +9,25 @@
 
 #include "cuda/launch.cuh"
 #include "cuda/ptx/math.cuh"
-#include "cuda/tile/shared_tile.cuh"
+#include "cuda/ptx/mma.cuh"
+#include "cuda/ptx/registers.cuh"
+#include "cuda/tile/shared_tile.hpp"
 
 namespace kops::cuda {
 
-constexpr int kWarpRows = 16;
-constexpr int kWarpgroupRows = 64;
-constexpr int kQuadLanes = 4;
-
 __device__ __forceinline__ int lane_index() {
   return static_cast<int>(threadIdx.x % kWarpSize);
+}
+
+/// For what would otherwise be hoisted, and hold registers through a main loop. Masked after
+/// anchoring, so that the compiler still knows its range.
+__device__ __forceinline__ int anchored_lane() {
+  return ptx::anchored(static_cast<int>(threadIdx.x)) & (kWarpSize - 1);
+}
+
+/// Within the block, and known to be uniform. The whole warp must call it.
+__device__ __forceinline__ int warp_index() {
+  return ptx::uniform(static_cast<int>(threadIdx.x / kWarpSize));
 }
 
 /// The row, within its warp's 16, of this thread's half 0 or 1.
@@ -45,10 +54,21 @@ struct Accumulator {
   }
 
   /// Keeps the compiler from moving a use of the values across a wgmma fence or wait.
-  __device__ __forceinline__ void pin() {
-    for_each([](float& value, int, int) { asm volatile("" : "+f"(value)::"memory"); });
-  }
+  __device__ __forceinline__ void pin() { ptx::pin(values); }
 };
+
+template <int kColumns>
+__device__ __forceinline__ void clear(Accumulator<kColumns>& sums) {
+  sums.for_each([](float& value, int, int) { value = 0; });
+}
+
+template <int kTiles, int kColumns>
+__device__ __forceinline__ void clear(Accumulator<kColumns> (&tiles)[kTiles]) {
+#pragma unroll
+  for (int t = 0; t < kTiles; ++t) {
+    clear(tiles[t]);
+  }
+}
 
 /// An Accumulator rounded to T. Its layout is already that of a left operand, 16 columns a step.
 template <class T, int kColumns>
@@ -71,8 +91,26 @@ struct Fragments {
   }
 };
 
-/// Writes a warp's 16 rows, each times its factor, to `tile` from row `first_row`. A factor of zero
-/// gives zeros even from NaN.
+/// Two neighbouring sums times a factor, rounded. A factor of zero gives zeros even from NaN.
+template <class T>
+__device__ __forceinline__ std::uint32_t pack_scaled(float factor, const float* pair) {
+  return factor == 0 ? 0 : ptx::pack<T>(factor * pair[0], factor * pair[1]);
+}
+
+/// On Hopper, writes a warp's 16 rows to `tile`. `first_column` is a multiple of 16.
+template <class T, int kRows, int kTileColumns, int kColumns>
+__device__ __forceinline__ void store_fragments(SharedTile<T, kRows, kTileColumns>& tile,
+                                                int first_row, int first_column,
+                                                const Fragments<T, kColumns>& source) {
+  const int lane = lane_index();
+#pragma unroll
+  for (int step = 0; step < kColumns / 16; ++step) {
+    ptx::store_matrices(&tile.chunk(first_row + lane % 16, first_column / 8 + 2 * step + lane / 16),
+                        source.pairs[step]);
+  }
+}
+
+/// The same for sums that are yet to be scaled, each row by its factor.
 template <class T, int kRows, int kColumns>
 __device__ __forceinline__ void store_scaled(SharedTile<T, kRows, kColumns>& tile, int first_row,
                                              const Accumulator<kColumns>& source,
@@ -83,9 +121,7 @@ __device__ __forceinline__ void store_scaled(SharedTile<T, kRows, kColumns>& til
     std::uint32_t pairs[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const float factor = factors[i % 2];
-      const float* values = &source.values[8 * step + 2 * i];
-      pairs[i] = factor == 0 ? 0 : ptx::pack<T>(factor * values[0], factor * values[1]);
+      pairs[i] = pack_scaled<T>(factors[i % 2], &source.values[8 * step + 2 * i]);
     }
     ptx::store_matrices(&tile.chunk(first_row + lane % 16, 2 * step + lane / 16), pairs);
   }

@@ -7,7 +7,6 @@ namespace {
 
 constexpr int kRank = 5;
 constexpr std::int64_t kElementBytes = 2;
-constexpr std::int64_t kPitchLimit = std::int64_t{1} << 40;
 constexpr cuuint32_t kSlabColumns = 64;
 
 }  // namespace
@@ -16,7 +15,7 @@ const char* reject_row_maps(std::initializer_list<RowTensor> tensors) {
   for (const auto& [tensor, extents] : tensors) {
     for (int axis = 0; axis < 3; ++axis) {
       const std::int64_t bytes = tensor.stride[axis] * kElementBytes;
-      if (extents[axis] > 1 && (bytes <= 0 || bytes >= kPitchLimit)) {
+      if (extents[axis] > 1 && !is_mappable_pitch(bytes)) {
         return "a stride is zero, negative or too large for TMA";
       }
     }

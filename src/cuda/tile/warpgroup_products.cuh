@@ -3,9 +3,28 @@
 
 #include "cuda/ptx/wgmma.cuh"
 #include "cuda/tile/register_tile.cuh"
-#include "cuda/tile/shared_tile.cuh"
+#include "cuda/tile/shared_tile.hpp"
+#include "cuda/tile/tile_descriptor.cuh"
 
 namespace kops::cuda {
+
+/// Starts result = left right, or += when `accumulate`, as one wgmma group. It sums `kDepth` rows
+/// or columns of each tile, from where the tile's descriptor points.
+template <ptx::Sums kLeft, ptx::Sums kRight, int kDepth, class T, int kColumns, class Left,
+          class Right>
+__device__ __forceinline__ void start_shared_product(Accumulator<kColumns>& result,
+                                                     const TileDescriptor<Left>& left,
+                                                     const TileDescriptor<Right>& right,
+                                                     bool accumulate) {
+  if (accumulate) result.pin();
+  ptx::wgmma_fence();
+#pragma unroll
+  for (int step = 0; step < kDepth / 16; ++step) {
+    ptx::Wgmma<T, kColumns>::template from_shared<kLeft, kRight>(
+        result.values, left.along(kLeft, step), right.along(kRight, step), accumulate || step > 0);
+  }
+  ptx::wgmma_commit();
+}
 
 /// Starts result = left[first_row : first_row + 64] @ right', as one wgmma group.
 template <class T, int kLeftRows, int kColumns, int kDepth>
@@ -15,12 +34,7 @@ __device__ __forceinline__ void start_product_transposed(
   const TileDescriptor a(left, first_row);
   const TileDescriptor b(right);
   result.pin();
-  ptx::wgmma_fence();
-#pragma unroll
-  for (int step = 0; step < kDepth / 16; ++step) {
-    ptx::Wgmma<T, kColumns>::from_shared(result.values, a.columns(step), b.columns(step), step > 0);
-  }
-  ptx::wgmma_commit();
+  start_shared_product<ptx::Sums::columns, ptx::Sums::columns, kDepth, T>(result, a, b, false);
 }
 
 /// Starts result = left @ right, or += when `accumulate`, as one wgmma group.
