@@ -90,8 +90,8 @@ void run_forward(const AttentionProblem& problem, const Config& config, std::byt
                  const Device& device) {
   fill_padded_rows(problem, device);
   AttentionBackwardProblem only_forward{};
-only_forward.forward = problem;
-PassLauncher(problem, config.knobs.data()).run(only_forward, workspace, nullptr, device);
+  only_forward.forward = problem;
+  PassLauncher(problem, config.knobs.data()).run(only_forward, workspace, nullptr, device);
 }
 
 std::size_t statistics_bytes(const AttentionProblem& problem) {

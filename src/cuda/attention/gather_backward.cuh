@@ -10,6 +10,7 @@
 #include "cuda/attention/huge_lse.cuh"
 #include "cuda/attention/row_statistics.cuh"
 #include "cuda/attention/score_terms.cuh"
+#include "cuda/ptx/copy_async.cuh"
 #include "cuda/ptx/math.cuh"
 #include "cuda/reduce.cuh"
 
@@ -258,10 +259,11 @@ class KeyGradientPass : public BackwardPass<T, kTiling> {
       // Score terms leave no registers to keep the rows' addresses in.
       Base::start_loading(chunks, shared_.stages[stage],
                           kTiling.general ? this->query_rows(head) : queries, row);
-      // Half a warp repeats the other's copies, which costs less than a branch.
-      const int lane = lane_index() % kStripRows;
-      start_copying(shared_.statistics[stage][warp_ * kStripRows + lane], statistics + (row + lane),
-                    row + lane < item_.queries.length);
+      // Two lanes share a row's statistics, so that no lane idles and none repeats another.
+      auto* words = reinterpret_cast<float*>(&shared_.statistics[stage][warp_ * kStripRows]);
+      ptx::copy_async_word(words + lane_index(),
+                           reinterpret_cast<const float*>(statistics + row) + lane_index(),
+                           row + lane_index() / 2 < item_.queries.length);
     };
     Sweep(args_, item_, warp_, load).run([&](int stage, Visit visit, const auto& refill) {
       const RowStatistics* rows = shared_.statistics[stage];

@@ -1,10 +1,9 @@
-// How kernels work out and fetch a query row's RowStatistics.
+// How kernels work out a query row's RowStatistics.
 #pragma once
 
 #include "cuda/attention/backward_rows.hpp"
 #include "cuda/element.cuh"
 #include "cuda/ptx/math.cuh"
-#include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda {
 
@@ -42,15 +41,6 @@ __device__ __forceinline__ float partial_delta(const T* out, const T* dout, int 
     }
   }
   return delta;
-}
-
-/// Unless `real`, it writes zeros and reads nothing.
-__device__ __forceinline__ void start_copying(RowStatistics& shared, const RowStatistics* global,
-                                              bool real) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;"
-               :
-               : "r"(ptx::shared_address(&shared)), "l"(global), "r"(real ? 8 : 0)
-               : "memory");
 }
 
 }  // namespace kops::cuda

@@ -7,7 +7,6 @@
 
 #include "cuda/attention/huge_lse.cuh"
 #include "cuda/attention/row_chunks.cuh"
-#include "cuda/attention/row_statistics.cuh"
 #include "cuda/attention/sm80_backward_plan.hpp"
 #include "cuda/attention/sm80_backward_stores.cuh"
 #include "cuda/attention/sm80_backward_visibility.cuh"
@@ -168,9 +167,9 @@ class KeyBlock {
     start_loading(tiles.dout, thread, args_.problem.dout, first, visit.head, rows,
                   forward().value_size);
     if (thread < kQueries) {
-      start_copying(shared_.statistics[stage][thread],
-                    args_.rows.statistics + row_index(visit.head, visit.first_query + thread),
-                    thread < rows);
+      ptx::copy_async_word(
+          &shared_.statistics[stage][thread],
+          args_.rows.statistics + row_index(visit.head, visit.first_query + thread), thread < rows);
     }
     ptx::commit_copies();
   }

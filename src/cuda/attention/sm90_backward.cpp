@@ -12,9 +12,9 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <numbers>
-#include <cmath>
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "core/kernel.hpp"
 #include "core/text.hpp"
@@ -52,8 +52,9 @@ const char* reject(const AttentionBackwardProblem& problem, const Device& /*devi
 struct Workspace {
   BackwardRows rows;
   RowSums dk_parts, dv_parts;
-  std::byte* turns = nullptr;
-  std::size_t turns_size = 0, size = 0;
+  /// Arguments::claimed and, after it, Arguments::turns.
+  std::byte* counters = nullptr;
+  std::size_t counter_bytes = 0, size = 0;
 
   /// `memory` may be null, to learn the size.
   Workspace(const AttentionBackwardProblem& problem, std::int64_t parts, std::byte* memory)
@@ -68,9 +69,9 @@ struct Workspace {
       size += parts * dv_parts.bytes();
     }
     if (problem.deterministic) {
-      turns = rest();
-      turns_size = rows.dq.slabs * rows.dq.index.count * sizeof(int);
-      size += turns_size;
+      counters = rest();
+      counter_bytes = (1 + rows.dq.slabs * rows.dq.index.count) * sizeof(int);
+      size += counter_bytes;
     }
   }
 };
@@ -140,6 +141,7 @@ void run(const AttentionBackwardProblem& problem, const Config& config, std::byt
   const Tiling& tiling = kTilings[index];
   const auto parts = static_cast<int>(config.knobs[0]);
   const Workspace workspace(problem, parts, memory);
+  int* counters = reinterpret_cast<int*>(workspace.counters);
   const MappedInputs inputs(forward);
   const Arguments args{
       .q_map = make_row_map(inputs.q, tiling.queries),
@@ -154,12 +156,13 @@ void run(const AttentionBackwardProblem& problem, const Config& config, std::byt
       .parts = parts,
       .dk_parts = workspace.dk_parts,
       .dv_parts = workspace.dv_parts,
-      .turns = reinterpret_cast<int*>(workspace.turns),
+      .claimed = counters,
+      .turns = problem.deterministic ? counters + 1 : nullptr,
   };
 
   write_sink_and_padding_gradients(problem, device);
   write_bias_gradient(problem, device);
-  if (problem.deterministic) device.zero(workspace.turns, workspace.turns_size);
+  if (problem.deterministic) device.zero(workspace.counters, workspace.counter_bytes);
   prepare_backward_rows(problem, workspace.rows, device);
   const Grid grid{
       .blocks = max_tiles(forward.keys, forward.batch, forward.kv_heads * parts, tiling.keys),

@@ -54,8 +54,10 @@ struct Arguments {
   /// as many parts of these sums.
   int parts;
   RowSums dk_parts, dv_parts;
-  /// In deterministic mode, and zero at the start: how many key tiles have added to each piece of
-  /// dq, at [slab][index of its last row].
+  /// Null unless dq must be summed in order. Then both start at zero: the key tiles that blocks
+  /// have claimed, and at [slab][index of its last row] the key tiles that have added to a piece of
+  /// dq.
+  int* claimed;
   int* turns;
 };
 

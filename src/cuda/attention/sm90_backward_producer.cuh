@@ -7,9 +7,17 @@
 #include "cuda/attention/huge_lse.cuh"
 #include "cuda/attention/sm90_backward_shared.cuh"
 #include "cuda/attention/tile_finder.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/tile/load_rows.cuh"
 
 namespace kops::cuda::sm90::backward {
+
+/// By a whole warp. Blocks that take turns wait for those of lower tiles, which must therefore have
+/// started. CUDA promises no order, so they number themselves.
+__device__ __forceinline__ int claim_tile(int* claimed) {
+  if (claimed == nullptr) return static_cast<int>(blockIdx.x);
+  return ptx::uniform(lane_index() == 0 ? atomicAdd(claimed, 1) : 0);
+}
 
 /// By a whole warp, of which one lane should keep the result.
 template <Tiling kTiling>
@@ -18,7 +26,7 @@ __device__ __forceinline__ Work find_work(const Arguments& args) {
   const auto kv_heads = static_cast<int>(problem.kv_heads);
   TileFinder<kTiling.keys> finder(problem.keys, static_cast<int>(problem.batch),
                                   kv_heads * args.parts, args.group_size);
-  const auto [sequence, place] = finder.find(static_cast<int>(blockIdx.x));
+  const auto [sequence, place] = finder.find(claim_tile(args.claimed));
   Work work{.sequence = sequence};
   if (sequence < 0) return work;
 
@@ -110,8 +118,8 @@ __device__ __forceinline__ void load_statistics(Shared<T, kTiling>& shared, cons
   });
 }
 
-/// How many key tiles before this one add to a query block's dq. Blocks start in the order of their
-/// tiles, so those are running or done, and waiting for them cannot deadlock.
+/// How many key tiles before this one add to a query block's dq. Tiles are claimed in order, so
+/// those are running or done, and waiting for them cannot deadlock.
 template <Tiling kTiling>
 __device__ __forceinline__ int turn_of(const Work& work, const Arguments& args, int block) {
   const int first_query = max(block * kTiling.queries - work.q_padding, 0);

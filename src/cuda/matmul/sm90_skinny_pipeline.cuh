@@ -255,6 +255,7 @@ class Consumer {
       run_products(sums_, [&](int index) {
         ptx::wgmma_tf32<kNarrow>(sums_, fragments[index], right.columns(index));
       });
+      __syncwarp();  // one lane releases the stage, which all have read
     });
   }
 

@@ -70,6 +70,16 @@ __device__ __forceinline__ void copy_async_under(CachePolicy policy, std::uint32
                : "memory");
 }
 
+/// Starts copying 4 or 8 bytes. Unless `real`, it writes zeros and reads nothing.
+template <class Word>
+__device__ __forceinline__ void copy_async_word(Word* shared, const Word* global, bool real) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+               :
+               : "r"(shared_address(shared)), "l"(global), "n"(sizeof(Word)),
+                 "r"(real ? int{sizeof(Word)} : 0)
+               : "memory");
+}
+
 /// Starts copying 16 bytes, by a predicate and not by a branch.
 __device__ __forceinline__ void copy_async_if(bool wanted, std::uint32_t shared,
                                               const void* global) {

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreads, Products::kMaxResident)
   auto& shared = *reinterpret_cast<SharedHeader*>(shared_bytes);
 
   if (threadIdx.x < SharedHeader::kMaxTasks) {
-    shared.task_barriers[threadIdx.x].initialise(kWarpSize + 1, kConsumerWarps);
+    shared.task_barriers[threadIdx.x].initialise(kWarpSize + 1, kConsumerWarps + kLoaderWarps);
   }
   if (threadIdx.x < SharedHeader::kMaxStages) {
     shared.stage_barriers[threadIdx.x].initialise(kLoaderThreads, kConsumerWarps);
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads, Products::kMaxResident)
 
   // Sums that fill a thread's even share of the registers need some of the other warps'.
   constexpr bool kBorrows = Products::kWarpStrips * Products::kWarpColumns > 128;
-  constexpr int kSchedulerWarp = kConsumerWarps + kLoaderThreads / kWarpSize;
+  constexpr int kSchedulerWarp = kConsumerWarps + kLoaderWarps;
   const int warp = warp_index();
   if (warp < kConsumerWarps) {
     if constexpr (kBorrows) ptx::grow_registers<168>();

@@ -50,6 +50,7 @@ class Loader {
         stages_.publish_copies();
         stages_.advance();
       }
+      tasks_.release();
     }
   }
 

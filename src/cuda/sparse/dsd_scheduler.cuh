@@ -29,7 +29,8 @@ class Scheduler {
       describe(tile, steps, first_entry);
       tile = next;
     }
-    tasks_.wait_until_free().kind = Task::Kind::stop;
+    Task& last = tasks_.wait_until_free();
+    if (lane_ == 0) last.kind = Task::Kind::stop;
     publish();
   }
 
@@ -132,7 +133,7 @@ class Scheduler {
         task.kind = index + 1 < count ? Task::Kind::inner : Task::Kind::ends_tile;
         task.out = out;
       }
-      task.members[member_] = tile.strip;
+      if (slot_ == 0) task.members[member_] = tile.strip;
       publish();
       if (holder == kWarpSize - 1) steps = read_steps(tile, index + 1);
     }

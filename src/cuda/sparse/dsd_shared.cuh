@@ -13,7 +13,8 @@
 namespace kops::cuda::dsd {
 
 constexpr int kConsumerWarps = 8;
-constexpr int kLoaderThreads = 128;
+constexpr int kLoaderWarps = 4;
+constexpr int kLoaderThreads = kLoaderWarps * kWarpSize;
 constexpr int kLineBytes = 128;
 
 /// How much of the sum a stage holds: a whole step at 16 bits, and half of one at 32.
