@@ -51,7 +51,7 @@ endif()
 if(KOPS_HAS_STRINGOP_STRATEGY)
   set_source_files_properties(
     add/vector.cu matmul/sm90_skinny.cu matmul/sm90_skinny_plan.cpp matmul/sm90_stack.cpp
-    matmul/sm90_wgmma.cu softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
+    matmul/sm90_wgmma.cpp softmax/backward.cu softmax/forward.cu softmax/tiling.cpp
     tile/tensor_map.cpp
     PROPERTIES COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-mstringop-strategy=libcall")
 endif()

@@ -7,7 +7,12 @@
 #pragma once
 
 #include "cuda/attention/gather_sweep.cuh"
+#include "cuda/attention/huge_lse.cuh"
+#include "cuda/attention/row_statistics.cuh"
 #include "cuda/attention/score_terms.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/math.cuh"
+#include "cuda/reduce.cuh"
 
 namespace kops::cuda::gather {
 
@@ -212,7 +217,7 @@ class QueryGradientPass : public BackwardPass<T, kTiling> {
     if (real && dlse) delta -= *dlse.typed_at<float>(item_.sequence, item_.head, row);
 
     RowStatistics own = statistics_of(lse, delta);
-    settle(own.lse_log2);
+    lower_if_huge(own.lse_log2);
     if (real && lane_index() % kLanes == 0 && item_.piece == 0 && blockIdx.y == 0)
       this->statistics(item_.head)[query] = own;
 #pragma unroll
@@ -254,10 +259,11 @@ class KeyGradientPass : public BackwardPass<T, kTiling> {
       // Score terms leave no registers to keep the rows' addresses in.
       Base::start_loading(chunks, shared_.stages[stage],
                           kTiling.general ? this->query_rows(head) : queries, row);
-      // Half a warp repeats the other's copies, which costs less than a branch.
-      const int lane = lane_index() % kStripRows;
-      start_copying(shared_.statistics[stage][warp_ * kStripRows + lane], statistics + (row + lane),
-                    row + lane < item_.queries.length);
+      // Two lanes share a row's statistics, so that no lane idles and none repeats another.
+      auto* words = reinterpret_cast<float*>(&shared_.statistics[stage][warp_ * kStripRows]);
+      ptx::copy_async_word(words + lane_index(),
+                           reinterpret_cast<const float*>(statistics + row) + lane_index(),
+                           row + lane_index() / 2 < item_.queries.length);
     };
     Sweep(args_, item_, warp_, load).run([&](int stage, Visit visit, const auto& refill) {
       const RowStatistics* rows = shared_.statistics[stage];

@@ -2,7 +2,9 @@
 // four dependent loads from the plan, and running ahead keeps that latency from the loaders.
 #pragma once
 
-#include "cuda/ptx/sm80.cuh"
+#include "cuda/ptx/copy_async.cuh"
+#include "cuda/ptx/early_start.cuh"
+#include "cuda/ptx/registers.cuh"
 #include "cuda/sparse/dsd_shared.cuh"
 #include "cuda/tile/register_tile.cuh"
 
@@ -27,7 +29,8 @@ class Scheduler {
       describe(tile, steps, first_entry);
       tile = next;
     }
-    tasks_.wait_until_free().kind = Task::Kind::stop;
+    Task& last = tasks_.wait_until_free();
+    if (lane_ == 0) last.kind = Task::Kind::stop;
     publish();
   }
 
@@ -130,7 +133,7 @@ class Scheduler {
         task.kind = index + 1 < count ? Task::Kind::inner : Task::Kind::ends_tile;
         task.out = out;
       }
-      task.members[member_] = tile.strip;
+      if (slot_ == 0) task.members[member_] = tile.strip;
       publish();
       if (holder == kWarpSize - 1) steps = read_steps(tile, index + 1);
     }
