@@ -17,6 +17,8 @@ foreach(file IN LISTS sources)
   endif()
 endforeach()
 
+option(KOPS_RACECHECK "Synchronise in a slower way that compute-sanitizer's racecheck follows" OFF)
+
 foreach(family ampere hopper plain)
   if(NOT kops_${family}_architectures)
     continue()
@@ -26,7 +28,8 @@ foreach(family ampere hopper plain)
   set_target_properties(${part} PROPERTIES CUDA_ARCHITECTURES "${kops_${family}_architectures}")
   target_link_libraries(${part} PRIVATE CUDA::toolkit)
   target_compile_definitions(${part} PRIVATE KOPS_PLAIN_FROM=${kops_plain_from}
-    KOPS_AMPERE_FROM=${kops_ampere_from} KOPS_HOPPER=$<BOOL:${kops_hopper_architectures}>)
+    KOPS_AMPERE_FROM=${kops_ampere_from} KOPS_HOPPER=$<BOOL:${kops_hopper_architectures}>
+    KOPS_RACECHECK=$<BOOL:${KOPS_RACECHECK}>)
   # Relaxed constexpr lets kernels index std::array.
   target_compile_options(${part} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
@@ -41,7 +44,7 @@ endforeach()
 string(COMPARE EQUAL "${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}" 13.0 tuned_toolkit)
 option(KOPS_STRICT_KERNELS "Fail when a Hopper kernel spills or its wgmma is serialised"
   ${tuned_toolkit})
-if(KOPS_STRICT_KERNELS AND TARGET kops_cuda_hopper)
+if(KOPS_STRICT_KERNELS AND NOT KOPS_RACECHECK AND TARGET kops_cuda_hopper)
   target_compile_options(kops_cuda_hopper PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=-v>")
   set_property(TARGET kops_cuda_hopper PROPERTY CUDA_COMPILER_LAUNCHER
     sh "${PROJECT_SOURCE_DIR}/cmake/strict-ptxas.sh" ${CMAKE_CUDA_COMPILER_LAUNCHER})

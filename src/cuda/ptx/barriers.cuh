@@ -40,13 +40,30 @@ __device__ __forceinline__ void wait_for_phase(std::uint64_t* barrier, std::uint
 #endif
 }
 
-/// One arrival on an mbarrier for the whole warp, by a predicate and not by a divergent branch.
+// racecheck does not see that a lane which arrives after a __syncwarp() speaks for the others. In a
+// build for that tool, every lane arrives for itself.
+#if KOPS_RACECHECK && __CUDA_ARCH__ >= 900
+constexpr std::uint32_t kWarpArrivals = 32;
+#else
+constexpr std::uint32_t kWarpArrivals = 1;
+#endif
+
+/// Makes kWarpArrivals arrivals on an mbarrier, by a predicate and not by a divergent branch. The
+/// whole warp calls it, or lane 0 after the others have exited.
 __device__ __forceinline__ void arrive_as_warp(std::uint64_t* barrier) {
-  asm volatile(
-      "{ .reg .pred leader; setp.eq.u32 leader, %1, 0;\n"
-      "@leader mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(shared_address(barrier)),
-      "r"(threadIdx.x % 32)
-      : "memory");
+  if constexpr (kWarpArrivals == 1) {
+    asm volatile(
+        "{ .reg .pred leader; setp.eq.u32 leader, %1, 0;\n"
+        "@leader mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(shared_address(barrier)),
+        "r"(threadIdx.x % 32)
+        : "memory");
+  } else {
+    __syncwarp();
+    const std::uint32_t absent = kWarpArrivals - __popc(__activemask());
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+                 "r"(threadIdx.x % 32 == 0 ? 1 + absent : 1)
+                 : "memory");
+  }
 }
 
 /// Makes one of the barrier's arrivals, once all of this thread's copies so far have landed.

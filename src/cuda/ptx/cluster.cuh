@@ -3,18 +3,20 @@
 
 #include <cstdint>
 
+#include "cuda/ptx/barriers.cuh"
 #include "cuda/ptx/registers.cuh"
 
 namespace kops::cuda::ptx {
 
-/// Lane l arrives on the copy of `barrier` in block l of the cluster, for l below `blocks`.
+/// Lane l makes the warp's arrivals on the copy of `barrier` in block l of the cluster, for l below
+/// `blocks`.
 __device__ __forceinline__ void arrive_in_blocks(std::uint64_t* barrier, int blocks) {
   asm volatile(
       "{ .reg .pred wanted; .reg .b32 remote; setp.lt.u32 wanted, %1, %2;\n"
       "selp.b32 remote, %1, 0, wanted; mapa.shared::cluster.u32 remote, %0, remote;\n"
-      "@wanted mbarrier.arrive.shared::cluster.b64 _, [remote]; }"
+      "@wanted mbarrier.arrive.shared::cluster.b64 _, [remote], %3; }"
       :
-      : "r"(shared_address(barrier)), "r"(threadIdx.x % 32), "r"(blocks)
+      : "r"(shared_address(barrier)), "r"(threadIdx.x % 32), "r"(blocks), "n"(kWarpArrivals)
       : "memory");
 }
 

@@ -21,10 +21,15 @@ class Mailbox {
     if (threadIdx.x == 0) {
       asm volatile(
           "mbarrier.init.shared::cta.b64 [%0], 1;\n"
-          "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;\n"
-          "fence.mbarrier_init.release.cluster;" ::"r"(ptx::shared_address(barrier_)),
-          "r"(expected_bytes)
+          "fence.mbarrier_init.release.cluster;" ::"r"(ptx::shared_address(barrier_))
           : "memory");
+    }
+    __syncwarp();  // racecheck takes the initialisation for a store by the whole warp
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                   :
+                   : "r"(ptx::shared_address(barrier_)), "r"(expected_bytes)
+                   : "memory");
     }
     __cluster_barrier_arrive_relaxed();
   }

@@ -39,7 +39,8 @@ __global__ void __launch_bounds__(kThreads, Products::kMaxResident)
   auto& shared = *reinterpret_cast<SharedHeader*>(shared_bytes);
 
   if (threadIdx.x < SharedHeader::kMaxTasks) {
-    shared.task_barriers[threadIdx.x].initialise(kWarpSize + 1, kConsumerWarps + kLoaderWarps);
+    shared.task_barriers[threadIdx.x].initialise(kWarpSize + ptx::kWarpArrivals,
+                                                 kConsumerWarps + kLoaderWarps);
   }
   if (threadIdx.x < SharedHeader::kMaxStages) {
     shared.stage_barriers[threadIdx.x].initialise(kLoaderThreads, kConsumerWarps);

@@ -16,7 +16,7 @@ struct SlotBarriers {
   /// Before a block-wide barrier.
   __device__ void initialise(std::uint32_t fillers, std::uint32_t reading_warps) {
     ::cuda::ptx::mbarrier_init(&full, fillers);
-    ::cuda::ptx::mbarrier_init(&empty, reading_warps);
+    ::cuda::ptx::mbarrier_init(&empty, reading_warps * ptx::kWarpArrivals);
   }
 };
 

@@ -22,7 +22,7 @@ class Ring {
   __device__ void initialise(std::uint32_t consumer_warps, std::uint32_t producers = 1) {
     for (int stage = 0; stage < kStages; ++stage) {
       ::cuda::ptx::mbarrier_init(&full_[stage], producers);
-      ::cuda::ptx::mbarrier_init(&empty_[stage], consumer_warps);
+      ::cuda::ptx::mbarrier_init(&empty_[stage], consumer_warps * ptx::kWarpArrivals);
     }
   }
 
