@@ -11,6 +11,7 @@
 #include "core/error.hpp"
 #include "core/log.hpp"
 #include "core/per_thread.hpp"
+#include "core/sized_struct.hpp"
 #include "cpu/thread_count.hpp"
 #include "info/findings.hpp"
 #include "layout/layout.hpp"
@@ -123,10 +124,10 @@ kops_status kops_system_describe(uint32_t flags, kops_system_info* info) {
     auto& lent = kops::per_thread<Lent>();
     lent.system_text = to_text(findings);
     lent.system_json = to_json(findings);
-    kops::api::write_struct(*info, {.struct_size = 0,
-                                    .text = lent.system_text.c_str(),
-                                    .json = lent.system_json.c_str(),
-                                    .failures = findings.failures});
+    kops::write_struct(*info, {.struct_size = 0,
+                               .text = lent.system_text.c_str(),
+                               .json = lent.system_json.c_str(),
+                               .failures = findings.failures});
   });
 }
 
@@ -173,7 +174,7 @@ kops_status kops_layout_prepare(const kops_layout* layout, const DLDevice* devic
 kops_status kops_layout_describe(const kops_layout* layout, kops_layout_info* info) {
   return guarded(__func__, [&] {
     kops::api::check_struct_size("info", required("info", info));
-    kops::api::write_struct(*info, required("layout", layout).info());
+    kops::write_struct(*info, required("layout", layout).info());
   });
 }
 

@@ -64,11 +64,4 @@ Struct read_struct(const char* argument, const Struct* given) {
   return result;
 }
 
-/// Fills as much of the caller's struct as it has, and leaves its size alone.
-template <class Struct>
-void write_struct(Struct& destination, Struct filled) {
-  filled.struct_size = destination.struct_size;
-  std::memcpy(&destination, &filled, std::min(filled.struct_size, sizeof(filled)));
-}
-
 }  // namespace kops::api

@@ -1,23 +1,25 @@
 // Diagnostics on stderr, only when KOPS_LOG is set.
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <cstdio>
-#include <cstdlib>
 #include <string_view>
 
+#include "core/environment.hpp"
 #include "core/text.hpp"
 
 namespace kops {
 
-/// An environment variable's value; empty when it is not set.
-inline std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
+/// Allocates nothing, since it is also asked when memory has run out.
 inline bool logging() {
-  static const bool enabled = !environment("KOPS_LOG").empty() && environment("KOPS_LOG") != "0";
-  return enabled;
+  enum class Setting : std::uint8_t { unread, off, on };
+  static std::atomic<Setting> setting{Setting::unread};
+  if (setting == Setting::unread) {
+    const std::string_view value = environment("KOPS_LOG");
+    setting = value.empty() || value == "0" ? Setting::off : Setting::on;
+  }
+  return setting == Setting::on;
 }
 
 template <class... Parts>

@@ -3,9 +3,18 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <memory>
+
+#include "core/once.hpp"
 
 namespace kops {
+
+template <class T>
+struct ProcessSlot {
+  static inline std::atomic<T*> instance{nullptr};
+  /// Registered when the library loads: on first use, a fork may already be under way.
+  static inline const int forget_in_child =
+      pthread_atfork(nullptr, nullptr, [] { instance.store(nullptr); });
+};
 
 /// This process's one T, made on first use.
 ///
@@ -14,14 +23,8 @@ namespace kops {
 /// may each construct a T, of which one is kept: the constructor should be cheap.
 template <class T>
 T& process_local() {
-  static std::atomic<T*> instance{nullptr};
-  [[maybe_unused]] static const int forget_in_child =
-      pthread_atfork(nullptr, nullptr, [] { instance.store(nullptr); });
-
-  T* current = instance.load(std::memory_order_acquire);
-  if (current != nullptr) return *current;
-  auto fresh = std::make_unique<T>();
-  return instance.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+  static_cast<void>(&ProcessSlot<T>::forget_in_child);  // it exists only if it is mentioned
+  return fill_once(ProcessSlot<T>::instance, [] { return T(); });
 }
 
 }  // namespace kops

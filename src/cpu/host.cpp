@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/log.hpp"
+#include "core/environment.hpp"
+#include "core/once.hpp"
 #include "core/text.hpp"
 
 namespace kops::cpu {
@@ -17,6 +18,7 @@ namespace {
 /// The value of the first line of /proc/cpuinfo with this key.
 std::string cpu_property(std::string_view key) {
   std::ifstream file("/proc/cpuinfo");
+  file.exceptions(std::ios::badbit);  // or a failed allocation would rename the processor
   for (std::string line; std::getline(file, line) && !line.empty();) {
     const std::size_t colon = line.find(": ");
     if (colon == std::string::npos || !line.starts_with(key)) continue;
@@ -36,8 +38,7 @@ std::string processor_name() {
 
 /// A forked child keeps its parent's, because the plans that it inherits are sized for that set.
 const InstructionSet& instruction_set() {
-  static const InstructionSet& chosen = select_instruction_set(environment("KOPS_CPU_ISA"));
-  return chosen;
+  return *once([] { return &select_instruction_set(environment("KOPS_CPU_ISA")); });
 }
 
 }  // namespace

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <string_view>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
-#include "core/log.hpp"
 #include "core/process_local.hpp"
 #include "cpu/affinity.hpp"
 #include "cpu/cgroup.hpp"

@@ -1,11 +1,8 @@
 #include "cuda/constants.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <utility>
 
-#include "core/error.hpp"
 #include "core/process_local.hpp"
 #include "cuda/device.hpp"
 #include "cuda/runtime.hpp"
@@ -47,16 +44,15 @@ void drop_ended_holds(const Constants* only = nullptr) {
 
 struct Free {
   int device;
-  pid_t owner;
 
   /// cudaFree() waits for the current GPU's work, so the right one is made current.
   void operator()(const std::int32_t* words) const noexcept {
-    if (getpid() != owner) return;  // a forked child has no such memory
     try {
       const auto current = open_device(device, nullptr, "layout_destroy");
       const RelaxedCapture relaxed;
       cudaFree(const_cast<std::int32_t*>(words));
-    } catch (...) {  // NOLINT(bugprone-empty-catch): a GPU that has failed has freed it already
+    } catch (...) {  // NOLINT(bugprone-empty-catch)
+      // A forked child has no such memory, and an exiting process or a failed GPU frees it anyway.
     }
   }
 };
@@ -67,10 +63,8 @@ Constants upload_constants(const Device& device, std::span<const std::int32_t> w
   if (!device.capturing()) drop_ended_holds();
   const RelaxedCapture relaxed;
   void* memory = nullptr;
-  check(cudaMalloc(&memory, words.size_bytes()),
-        concat("allocating ", words.size_bytes(), " bytes").c_str());
-  Constants constants(static_cast<const std::int32_t*>(memory),
-                      Free{device.info().index, getpid()});
+  check_allocation(cudaMalloc(&memory, words.size_bytes()), words.size_bytes());
+  Constants constants(static_cast<const std::int32_t*>(memory), Free{device.info().index});
 
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");

@@ -9,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "cuda/admission.hpp"
 #include "cuda/constants.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/measuring.hpp"
@@ -42,6 +43,7 @@ const std::vector<DeviceInfo>& all_gpus() {
   static const auto* gpus = [] {
     int count = 0;
     check(cudaGetDeviceCount(&count), "starting CUDA");
+    drain_calls_at_exit();
     auto all = std::make_unique<std::vector<DeviceInfo>>();
     for (int index = 0; index < count; ++index) {
       all->push_back(query_gpu(index));
@@ -119,7 +121,7 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] std::byte* allocate(std::size_t size) const override {
-    return capturing() ? allocate_for_graph(info_.index, stream_, size)
+    return capturing() ? allocate_for_graph(stream_, size)
                        : allocate_from_pool(info_.index, stream_, size);
   }
 
@@ -160,6 +162,7 @@ class CudaDevice final : public Device {
   }
 
  private:
+  Admission admission_;
   const DeviceInfo& info_;
   ContextScope context_;
   cudaStream_t stream_;

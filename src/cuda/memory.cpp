@@ -1,5 +1,6 @@
 #include "cuda/memory.hpp"
 
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <list>
@@ -7,7 +8,6 @@
 #include <mutex>
 #include <thread>
 
-#include "core/error.hpp"
 #include "core/process_local.hpp"
 #include "cuda/runtime.hpp"
 
@@ -51,7 +51,8 @@ struct GraphBlock {
     bool operator==(const Borrower&) const = default;
   };
 
-  int device = 0;
+  /// The memory ends with it.
+  std::uint64_t context = 0;
   std::size_t size = 0;
   void* memory = nullptr;
   Borrower borrower;
@@ -64,9 +65,10 @@ struct GraphBlocks {
 };
 
 void lend(GraphBlock& block, cudaGraph_t graph, const GraphBlock::Borrower& borrower) {
+  block.borrower = {};
+  block.lent = true;
   tie_to_graph(graph, &block, [](void* lent) { static_cast<GraphBlock*>(lent)->lent = false; });
   block.borrower = borrower;
-  block.lent = true;
 }
 
 }  // namespace
@@ -74,8 +76,7 @@ void lend(GraphBlock& block, cudaGraph_t graph, const GraphBlock::Borrower& borr
 std::byte* allocate_from_pool(int device, cudaStream_t stream, std::size_t size) {
   const RelaxedCapture relaxed;  // another thread may be capturing
   void* memory = nullptr;
-  const cudaError_t result = cudaMallocFromPoolAsync(&memory, size, pool_of(device), stream);
-  if (result != cudaSuccess) check(result, concat("allocating ", size, " bytes").c_str());
+  check_allocation(cudaMallocFromPoolAsync(&memory, size, pool_of(device), stream), size);
   return static_cast<std::byte*>(memory);
 }
 
@@ -84,15 +85,16 @@ void release_to_pool(cudaStream_t stream, std::byte* memory) noexcept {
   cudaFreeAsync(memory, stream);
 }
 
-std::byte* allocate_for_graph(int device, cudaStream_t stream, std::size_t size) {
+std::byte* allocate_for_graph(cudaStream_t stream, std::size_t size) {
   const auto [capture, graph] = active_capture(stream);
   const GraphBlock::Borrower borrower{capture, stream, std::this_thread::get_id()};
+  const std::uint64_t context = current_context_id();
 
   auto& blocks = process_local<GraphBlocks>();
   const std::scoped_lock lock(blocks.mutex);
   GraphBlock* spare = nullptr;
   for (GraphBlock& block : blocks.all) {
-    if (block.device != device || block.size < size) continue;
+    if (block.context != context || block.size < size) continue;
     if (block.lent && block.borrower == borrower) return static_cast<std::byte*>(block.memory);
     if (!block.lent && (spare == nullptr || block.size < spare->size)) spare = &block;
   }
@@ -100,10 +102,12 @@ std::byte* allocate_for_graph(int device, cudaStream_t stream, std::size_t size)
   const RelaxedCapture relaxed;
   if (spare == nullptr) {
     // Powers of two bound what a run of growing requests leaves behind.
-    const std::size_t rounded = std::bit_ceil(size);
-    void* memory = nullptr;
-    check(cudaMalloc(&memory, rounded), concat("allocating ", rounded, " bytes").c_str());
-    spare = &blocks.all.emplace_back(device, rounded, memory);
+    std::list<GraphBlock> fresh(1);
+    spare = &fresh.front();
+    spare->context = context;
+    spare->size = std::bit_ceil(size);
+    check_allocation(cudaMalloc(&spare->memory, spare->size), spare->size);
+    blocks.all.splice(blocks.all.end(), fresh);
   }
   lend(*spare, graph, borrower);
   return static_cast<std::byte*>(spare->memory);

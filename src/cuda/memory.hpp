@@ -13,6 +13,6 @@ void release_to_pool(cudaStream_t stream, std::byte* memory) noexcept;
 
 /// For a stream under capture. The memory belongs to the graph, and is not released by the caller.
 /// Calls on one stream share it, so it holds nothing from one call to the next.
-std::byte* allocate_for_graph(int device, cudaStream_t stream, std::size_t size);
+std::byte* allocate_for_graph(cudaStream_t stream, std::size_t size);
 
 }  // namespace kops::cuda

@@ -5,16 +5,32 @@
 #include "core/error.hpp"
 
 namespace kops::cuda {
+namespace {
+
+[[noreturn]] void refuse_driver(cudaError_t result) {
+  int version = 0;  // stays so without a driver
+  if (result != cudaErrorStubLibrary) cudaDriverGetVersion(&version);
+  fail(KOPS_ERR_DEVICE, "CUDA tensors need an NVIDIA driver for CUDA ", CUDART_VERSION / 1000,
+       ", and this machine has ",
+       version == 0 ? "none" : concat("one for ", version / 1000, ".", version % 1000 / 10));
+}
+
+}  // namespace
 
 void check(cudaError_t result, const char* action) {
   if (result == cudaSuccess) return;
   cudaGetLastError();  // so that a later call does not inherit it
-  if (result == cudaErrorInsufficientDriver) {
-    fail(KOPS_ERR_DEVICE, "CUDA tensors need an NVIDIA driver for CUDA ", CUDART_VERSION / 1000,
-         ", and this machine has none or an older one");
-  }
+  if (result == cudaErrorInsufficientDriver || result == cudaErrorStubLibrary)
+    refuse_driver(result);
+  const char* hint = result == cudaErrorInitializationError
+                         ? "; a process that was forked after CUDA started cannot use it"
+                         : "";
   fail(result == cudaErrorMemoryAllocation ? KOPS_ERR_NO_MEMORY : KOPS_ERR_DEVICE, action,
-       " failed: ", cudaGetErrorString(result), " (", cudaGetErrorName(result), ")");
+       " failed: ", cudaGetErrorString(result), " (", cudaGetErrorName(result), ")", hint);
+}
+
+void check_allocation(cudaError_t result, std::size_t size) {
+  if (result != cudaSuccess) check(result, concat("allocating ", size, " bytes").c_str());
 }
 
 void* find_driver_function(const char* name) {
@@ -48,10 +64,15 @@ Capture active_capture(cudaStream_t stream) {
 
 void tie_to_graph(cudaGraph_t graph, void* object, cudaHostFn_t release) {
   cudaUserObject_t token = nullptr;
-  check(cudaUserObjectCreate(&token, object, release, 1, cudaUserObjectNoDestructorSync),
-        "tying memory to the graph");
-  check(cudaGraphRetainUserObject(graph, token, 1, cudaGraphUserObjectMove),
-        "tying memory to the graph");
+  cudaError_t result =
+      cudaUserObjectCreate(&token, object, release, 1, cudaUserObjectNoDestructorSync);
+  if (result == cudaSuccess) {
+    result = cudaGraphRetainUserObject(graph, token, 1, cudaGraphUserObjectMove);
+    if (result != cudaSuccess) cudaUserObjectRelease(token);
+  } else {
+    release(object);
+  }
+  check(result, "tying memory to the graph");
 }
 
 }  // namespace kops::cuda

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/device.hpp"
@@ -11,6 +12,8 @@ namespace kops::cuda {
 
 /// Throws DEVICE, or NO_MEMORY, naming `action`.
 void check(cudaError_t result, const char* action);
+/// Likewise, naming the bytes that were wanted.
+void check_allocation(cudaError_t result, std::size_t size);
 
 /// A driver function as CUDA 12.0 declared it.
 void* find_driver_function(const char* name);
@@ -35,7 +38,8 @@ struct Capture {
 /// Throws DEVICE if the stream's capture has failed.
 Capture active_capture(cudaStream_t stream);
 
-/// Has `release(object)` called once the graph and all its copies are gone. It may not call CUDA.
+/// Has `release(object)` called once the graph and all its copies are gone, or if this throws.
+/// It may not call CUDA.
 void tie_to_graph(cudaGraph_t graph, void* object, cudaHostFn_t release);
 
 /// While it lives, this thread may allocate and set things up although a graph is being captured.

@@ -59,7 +59,7 @@ void add(const DLTensor* x_given, const DLTensor* y_given, const DLTensor* out_g
 
   const AddProblem problem = make_problem(x, y, out);
   const std::array<tune::Output, 1> outputs{{{&out}}};
-  dispatch(call, ProblemSearch<AddProblem>(call, problem, outputs, describe));
+  dispatch(call, problem, outputs, describe);
 }
 
 }  // namespace kops::ops

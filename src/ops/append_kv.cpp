@@ -99,7 +99,7 @@ void append_kv(const AppendTensors& given, const kops_append_kv_opts& opts, cons
   if (problem.batch == 0 || (args.k.empty() && args.v.empty())) return dispatch_nothing(call);
 
   const std::array<tune::Output, 2> outputs{{{&args.k_cache}, {&args.v_cache}}};
-  dispatch(call, ProblemSearch<AppendProblem>(call, problem, outputs, describe));
+  dispatch(call, problem, outputs, describe);
 }
 
 }  // namespace kops::ops

@@ -1,4 +1,5 @@
 #include "ops/attention_arguments.hpp"
+#include "ops/attention_key.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/index_checks.hpp"
 #include "ops/overlap.hpp"
@@ -19,7 +20,7 @@ void attention(const AttentionTensors& given, const kops_attention_opts& opts,
   const bool writes = args.out.has_elements() || args.lse.has_elements();
   if (!writes || problem.batch == 0) return dispatch_nothing(call);
   const std::array<tune::Output, 2> outputs{{{&args.out}, {&args.lse}}};
-  dispatch(call, ProblemSearch<AttentionProblem>(call, problem, outputs, describe_attention));
+  dispatch(call, problem, outputs, describe_attention);
 }
 
 }  // namespace kops::ops

@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "ops/checks.hpp"
 #include "ops/index_checks.hpp"
+#include "ops/options.hpp"
 #include "ops/overlap.hpp"
 #include "ops/sparse_arguments.hpp"
 #include "ops/strides.hpp"
@@ -120,7 +121,7 @@ std::int64_t read_bound(const char* name, const kops_optional_i64& bound) {
 void read_scoring(const AttentionArguments& args, const kops_attention_opts& opts,
                   AttentionProblem& problem) {
   const auto channels = static_cast<double>(std::max<std::int64_t>(problem.head_size, 1));
-  problem.scale = opts.scale.is_set != 0 ? opts.scale.value : 1 / std::sqrt(channels);
+  problem.scale = value_or(opts.scale, 1 / std::sqrt(channels));
   if (!std::isfinite(opts.softcap) || opts.softcap < 0) {
     invalid("softcap: expected a finite positive value, or 0 for none, got ", opts.softcap);
   }
@@ -157,11 +158,6 @@ Dropout read_dropout(const kops_attention_opts& opts, const Tensor& seed) {
   if (seed && seed.count() != 1) invalid("seed_tensor: expected one element, got ", seed.shape);
   return {static_cast<std::uint32_t>(std::ldexp(opts.dropout, 32)), 1 / (1 - opts.dropout),
           opts.seed, strided<1>(seed, {0})};
-}
-
-const char* form_of(const Sequences& side) {
-  if (side.packed) return "packed";
-  return side.uniform() ? "whole" : "padded";
 }
 
 }  // namespace
@@ -231,29 +227,6 @@ void check_indices(const AttentionArguments& args, const AttentionProblem& probl
     if (problem.keys.packed && key_ranges == KeyRanges::disjoint)
       expect_disjoint(keys, args.keys.starts);
   }
-}
-
-void describe_attention(const AttentionProblem& problem, TuningKey& key) {
-  key.size("batch", problem.batch)
-      .exact("heads", concat(problem.heads, "/", problem.kv_heads))
-      .exact("head_size", concat(problem.head_size, "/", problem.value_size))
-      .size("q_len", problem.queries.expected_length)
-      .size("k_len", problem.keys.expected_length)
-      .exact("queries", form_of(problem.queries))
-      .exact("keys", form_of(problem.keys))
-      .operand("q", problem.q)
-      .operand("k", problem.k)
-      .operand("v", problem.v)
-      .operand("out", problem.out)
-      .operand("bias", problem.bias)
-      .operand("mask", problem.mask)
-      .feature("alibi", problem.alibi_slopes.present)
-      .feature("softcap", problem.softcap != 0)
-      .feature("dropout", static_cast<bool>(problem.dropout));
-  if (problem.page_table) key.exact("page_size", problem.page_size);
-  if (problem.window_left != kUnbounded) key.size("left", problem.window_left);
-  if (problem.window_right != kUnbounded) key.size("right", problem.window_right);
-  if (const LayoutPlan* plan = problem.layout.plan) describe_layout(*plan, plan->by_row, key);
 }
 
 }  // namespace kops::ops

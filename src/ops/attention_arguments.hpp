@@ -5,7 +5,6 @@
 #include "ops/call.hpp"
 #include "ops/operations.hpp"
 #include "ops/sequences.hpp"
-#include "ops/tuning_key.hpp"
 
 namespace kops::ops {
 
@@ -30,7 +29,5 @@ enum class KeyRanges : std::uint8_t { any, disjoint };
 
 void check_indices(const AttentionArguments& args, const AttentionProblem& problem,
                    KeyRanges key_ranges, const Device& device);
-
-void describe_attention(const AttentionProblem& problem, TuningKey& key);
 
 }  // namespace kops::ops

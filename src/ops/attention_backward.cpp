@@ -2,6 +2,7 @@
 #include "core/error.hpp"
 #include "core/layout_plan.hpp"
 #include "ops/attention_arguments.hpp"
+#include "ops/attention_key.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/index_checks.hpp"
@@ -114,7 +115,7 @@ void attention_backward(const AttentionTensors& given, const GradientTensors& gr
       .deterministic = call.has(KOPS_DETERMINISTIC),
   };
   call.note(problem.deterministic);
-  dispatch(call, ProblemSearch<AttentionBackwardProblem>(call, problem, outputs, describe));
+  dispatch(call, problem, outputs, describe);
 }
 
 }  // namespace kops::ops

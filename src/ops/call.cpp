@@ -6,20 +6,20 @@
 #include "cpu/device.hpp"
 #include "cuda/device.hpp"
 #include "ops/dlpack_reader.hpp"
+#include "ops/overlap.hpp"
 
 namespace kops::ops {
 namespace {
 
 constexpr std::uint32_t kKnownFlags = KOPS_DETERMINISTIC | KOPS_CHECK_INDICES | KOPS_DRY_RUN;
 constexpr std::size_t kTypicalSignatureWords = 96;
+constexpr std::size_t kMaxKernelName = 255;
+constexpr std::size_t kMaxWorkspace = std::size_t{1} << 58;
 
-/// Pinned memory counts as the CPU's, and managed memory as that of no GPU in particular.
+/// Managed memory is that of no GPU in particular.
 DLDevice normalise(const char* name, const DLDevice& given) {
-  // Copied as an integer: a newer DLPack may send a value outside our enum.
-  std::int32_t type = 0;
-  std::memcpy(&type, &given.device_type, sizeof(type));
-
-  if (type == kDLCPU || type == kDLCUDAHost) return {kDLCPU, 0};
+  if (is_on_host(given)) return {kDLCPU, 0};
+  const std::int32_t type = device_type_of(given);
   if (type == kDLCUDAManaged) return {kDLCUDA, cuda::kCurrentDevice};
   if (type != kDLCUDA) {
     unsupported(name, ": expected a CPU or CUDA tensor, got DLPack device type ", type);
@@ -54,6 +54,12 @@ Call::Call(const char* operation, const kops_exec& exec) : operation_(operation)
     invalid("exec.workspace: expected memory of workspace_size ", exec.workspace_size,
             ", got NULL");
   }
+  if (exec.workspace_size > kMaxWorkspace) {
+    invalid("exec.workspace_size: expected at most 2^58, got ", exec.workspace_size);
+  }
+  if (exec.kernel != nullptr && strnlen(exec.kernel, kMaxKernelName + 1) > kMaxKernelName) {
+    invalid("exec.kernel: expected a name of at most ", kMaxKernelName, " bytes, got a longer one");
+  }
   signature_.reserve(kTypicalSignatureWords);
   note(reinterpret_cast<std::intptr_t>(operation));
 }
@@ -62,9 +68,8 @@ Tensor Call::tensor(const char* name, const DLTensor* given) {
   if (given == nullptr) invalid(name, ": expected a tensor, got NULL");
   share_device(name, given->device);
   const Tensor tensor = read_tensor(name, *given);
-  if (given->data == nullptr && !tensor.empty() && !has(KOPS_DRY_RUN)) {
-    invalid(name, ".data: expected memory for shape ", tensor.shape, ", got NULL");
-  }
+  if (given->data == nullptr && !has(KOPS_DRY_RUN)) expect_memory(tensor);
+  if (exec_.workspace != nullptr) expect_outside_workspace(tensor, exec_);
 
   note(tensor.rank(), tensor.dtype, alignment_class(tensor.data));
   for (int axis = 0; axis < tensor.rank(); ++axis) {

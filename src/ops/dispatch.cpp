@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/sized_struct.hpp"
 #include "ops/report.hpp"
 #include "tune/plans.hpp"
 #include "tune/policy.hpp"
@@ -72,12 +73,16 @@ Report make_report(const Call& call, const KernelSearch& search, const tune::Pla
 
 void dispatch(Call& call, const KernelSearch& search) {
   const tune::Plan& plan = plan_for(call, search);
+  // The report is made first, so that no call fails after it has written its results.
+  kops_report* const report = call.exec().report;
+  const kops_report* const filled =
+      report != nullptr ? &keep_report(make_report(call, search, plan)) : nullptr;
   if (!call.has(KOPS_DRY_RUN)) launch(call.exec(), search, plan.candidate);
-  if (call.exec().report != nullptr) publish(make_report(call, search, plan), *call.exec().report);
+  if (report != nullptr) write_struct(*report, *filled);
 }
 
 void dispatch_nothing(const Call& call) {
-  if (call.exec().report != nullptr) publish({}, *call.exec().report);
+  if (call.exec().report != nullptr) write_struct(*call.exec().report, keep_report({}));
 }
 
 }  // namespace kops::ops

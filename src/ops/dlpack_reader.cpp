@@ -99,8 +99,16 @@ Tensor read_tensor(const char* name, const DLTensor& given) {
   check_rank(name, given);
   read_shape(given, tensor);
   read_strides(given, tensor);
+  if (static_cast<double>(given.byte_offset) > kSizeLimit) {
+    invalid(name, ".byte_offset: expected at most 2^58, got ", given.byte_offset);
+  }
   if (given.data != nullptr) tensor.data = static_cast<std::byte*>(given.data) + given.byte_offset;
   return tensor;
+}
+
+void expect_memory(const Tensor& tensor) {
+  if (tensor.data != nullptr || tensor.empty()) return;
+  invalid(tensor.name, ".data: expected memory for shape ", tensor.shape, ", got NULL");
 }
 
 }  // namespace kops::ops

@@ -2,6 +2,8 @@
 
 #include <kops/kops.h>
 
+#include <cstring>
+
 #include "core/tensor.hpp"
 
 namespace kops::ops {
@@ -11,8 +13,23 @@ constexpr std::uint8_t kBoolCode = 6;
 constexpr std::uint8_t kE4m3fnCode = 10;
 constexpr std::uint8_t kE5m2Code = 12;
 
-/// Checks a DLTensor's type, shape and strides, and normalises them. Afterwards its element count
-/// and every byte offset into it fit an int64_t with room to spare.
+/// As an integer, since a newer DLPack may send a value outside our enum.
+inline std::int32_t device_type_of(const DLDevice& device) {
+  std::int32_t type = 0;
+  std::memcpy(&type, &device.device_type, sizeof(type));
+  return type;
+}
+
+/// Pinned memory counts as the CPU's.
+inline bool is_on_host(const DLDevice& device) {
+  return device_type_of(device) == kDLCPU || device_type_of(device) == kDLCUDAHost;
+}
+
+/// Checks a DLTensor's type, shape, strides and offset, and normalises them. Afterwards its element
+/// count and every byte offset into it fit an int64_t with room to spare.
 Tensor read_tensor(const char* name, const DLTensor& given);
+
+/// Refuses a tensor that has elements and no data.
+void expect_memory(const Tensor& tensor);
 
 }  // namespace kops::ops

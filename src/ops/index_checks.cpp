@@ -45,7 +45,8 @@ struct PageRows {
   auto operator<=>(const PageRows&) const = default;
 };
 
-void expect_written_once(std::vector<PageRows> parts) {
+/// Sorts them.
+void expect_written_once(std::vector<PageRows>& parts) {
   std::ranges::sort(parts);
   for (std::size_t i = 1; i < parts.size(); ++i) {
     const PageRows& earlier = parts[i - 1];
@@ -124,6 +125,8 @@ void check_pages(const Tensor& table, const Tensor& cache, const std::vector<Row
   const std::int64_t page_count = cache.shape[0];
   const std::int64_t page_size = cache.shape[1];
   std::vector<PageRows> written;
+  // Clashes are sought as the list grows, since a broadcast table could make it endless.
+  std::size_t next_check = std::size_t{1} << 16;
   for (std::int64_t b = 0; b < std::ssize(ranges); ++b) {
     const auto [start, length] = ranges[b];
     if (length == 0) continue;
@@ -134,12 +137,16 @@ void check_pages(const Tensor& table, const Tensor& cache, const std::vector<Row
         invalid("page_table[", b, ", ", slot, "]: expected one of the ", page_count, " pages of ",
                 cache.name, ", got ", page);
       }
+      if (use == PageUse::read && table.strides[1] == 0) break;  // the other slots repeat this one
       if (use == PageUse::read) continue;
       const std::int64_t first = start - slot * page_size;
       written.push_back({page, std::max<std::int64_t>(first, 0), first + length, b, slot});
+      if (written.size() < next_check) continue;
+      expect_written_once(written);
+      next_check *= 2;
     }
   }
-  expect_written_once(std::move(written));
+  expect_written_once(written);
 }
 
 }  // namespace kops::ops

@@ -3,6 +3,7 @@
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/operations.hpp"
+#include "ops/options.hpp"
 #include "ops/overlap.hpp"
 #include "ops/strides.hpp"
 
@@ -193,7 +194,7 @@ void matmul(const DLTensor* a_given, const DLTensor* b_given, const DLTensor* ou
       .scale_a = read_scale(scale_a, geometry.m, {geometry.m, 1}),
       .scale_b = read_scale(scale_b, geometry.n, {1, geometry.n}),
       .batches = {},
-      .alpha = opts.alpha.is_set != 0 ? opts.alpha.value : 1.0,
+      .alpha = value_or(opts.alpha, 1.0),
       .beta = opts.beta,
       .activation = read_activation(opts.activation),
       .tf32 = opts.tf32 != 0 && a.dtype == DType::f32,
@@ -214,7 +215,7 @@ void matmul(const DLTensor* a_given, const DLTensor* b_given, const DLTensor* ou
   call.note(problem.alpha, problem.beta, problem.activation, problem.tf32);
   const std::array<tune::Output, 1> outputs{{{&out, problem.beta != 0}}};
   const std::array inputs{&a, &b};
-  dispatch(call, ProblemSearch<MatmulProblem>(call, problem, outputs, describe, inputs));
+  dispatch(call, problem, outputs, describe, inputs);
 }
 
 }  // namespace kops::ops

@@ -1,7 +1,9 @@
+#include <string>
 #include <vector>
 
 #include "core/error.hpp"
 #include "core/merge_problem.hpp"
+#include "core/once.hpp"
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/operations.hpp"
@@ -17,17 +19,14 @@ struct Part {
 };
 
 /// "outs[3]" and the like, for messages.
-struct PartNames {
-  using Name = std::array<char, 16>;
-  std::array<Name, MergeProblem::kMaxParts> outs{}, lses{};
-
-  PartNames() {
-    for (int i = 0; i < MergeProblem::kMaxParts; ++i) {
-      concat("outs[", i, "]").copy(outs[i].data(), sizeof(Name) - 1);
-      concat("lses[", i, "]").copy(lses[i].data(), sizeof(Name) - 1);
-    }
+std::vector<std::string> part_names(const char* list) {
+  std::vector<std::string> names;
+  names.reserve(MergeProblem::kMaxParts);
+  for (int i = 0; i < MergeProblem::kMaxParts; ++i) {
+    names.push_back(concat(list, "[", i, "]"));
   }
-};
+  return names;
+}
 
 std::vector<Part> read_parts(Call& call, const DLTensor* const* outs, const DLTensor* const* lses,
                              std::size_t count) {
@@ -39,13 +38,14 @@ std::vector<Part> read_parts(Call& call, const DLTensor* const* outs, const DLTe
   if (outs == nullptr || lses == nullptr) {
     invalid(outs == nullptr ? "outs" : "lses", ": expected ", count, " tensors, got NULL");
   }
-  static const PartNames names;
+  const auto& out_names = once([] { return part_names("outs"); });
+  const auto& lse_names = once([] { return part_names("lses"); });
   std::vector<Part> parts;
   parts.reserve(count);
   call.note(count);
   for (std::size_t i = 0; i < count; ++i) {
     parts.push_back(
-        {call.tensor(names.outs[i].data(), outs[i]), call.tensor(names.lses[i].data(), lses[i])});
+        {call.tensor(out_names[i].c_str(), outs[i]), call.tensor(lse_names[i].c_str(), lses[i])});
   }
   return parts;
 }
@@ -98,7 +98,7 @@ void merge_attention(const DLTensor* const* outs, const DLTensor* const* lses, s
   problem.out = strided<4>(out);
   problem.lse = strided<3>(lse);
   const std::array<tune::Output, 2> outputs{{{&out}, {&lse}}};
-  dispatch(call, ProblemSearch<MergeProblem>(call, problem, outputs, describe));
+  dispatch(call, problem, outputs, describe);
 }
 
 }  // namespace kops::ops

@@ -143,4 +143,13 @@ void expect_in_place_or_apart(const Tensor& output, const Tensor& input) {
   if (!same_view) expect_apart(output, input, " or the very same view");
 }
 
+void expect_outside_workspace(const Tensor& tensor, const kops_exec& exec) {
+  const auto [begin, end] = tensor.bytes();
+  const auto start = reinterpret_cast<std::intptr_t>(exec.workspace) - address_of(tensor);
+  const auto size = static_cast<std::int64_t>(exec.workspace_size);
+  if (start >= end || start + size <= begin) return;
+  expect_apart({"exec.workspace", static_cast<std::byte*>(exec.workspace), DType::u8, {size}, {1}},
+               tensor, "");
+}
+
 }  // namespace kops::ops

@@ -14,4 +14,7 @@ void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*
 /// Passes the very same view too.
 void expect_in_place_or_apart(const Tensor& output, const Tensor& input);
 
+/// For a call that brings its own workspace.
+void expect_outside_workspace(const Tensor& tensor, const kops_exec& exec);
+
 }  // namespace kops::ops

@@ -1,23 +1,23 @@
 #include "ops/report.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "core/per_thread.hpp"
 
 namespace kops::ops {
 namespace {
 
-struct Published {
+struct KeptReport {
   Report report;
   std::vector<const char*> candidates, declined, reasons;
+  kops_report for_caller{};
 };
 
 }  // namespace
 
-void publish(Report report, kops_report& destination) {
-  auto& kept = per_thread<Published>();
-  kept = {std::move(report), {}, {}, {}};
+const kops_report& keep_report(Report report) {
+  auto& kept = per_thread<KeptReport>();
+  kept = {std::move(report), {}, {}, {}, {}};
   for (const tune::Candidate& candidate : kept.report.candidates) {
     kept.candidates.push_back(candidate.name.c_str());
   }
@@ -26,8 +26,8 @@ void publish(Report report, kops_report& destination) {
     kept.reasons.push_back(reason);
   }
 
-  const kops_report filled{
-      .struct_size = destination.struct_size,
+  kept.for_caller = {
+      .struct_size = sizeof(kops_report),
       .kernel = kept.report.plan.candidate.name.c_str(),
       .origin = kept.report.plan.origin,
       .workspace_size = kept.report.workspace_size,
@@ -37,7 +37,7 @@ void publish(Report report, kops_report& destination) {
       .declined_reasons = kept.reasons.data(),
       .declined_count = kept.declined.size(),
   };
-  std::memcpy(&destination, &filled, std::min(filled.struct_size, sizeof(filled)));
+  return kept.for_caller;
 }
 
 }  // namespace kops::ops

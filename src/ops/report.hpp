@@ -1,4 +1,4 @@
-// Fills a caller's kops_report from storage that belongs to the calling thread.
+// The storage behind a kops_report, which belongs to the calling thread.
 #pragma once
 
 #include <kops/kops.h>
@@ -18,6 +18,7 @@ struct Report {
   std::vector<Refusal> refusals;
 };
 
-void publish(Report report, kops_report& destination);
+/// Replaces this thread's last report, and gives its form for the caller.
+const kops_report& keep_report(Report report);
 
 }  // namespace kops::ops

@@ -5,6 +5,17 @@
 #include "ops/strides.hpp"
 
 namespace kops::ops {
+namespace {
+
+/// Checks and kernels walk the sequences, which cost no memory when they are empty or broadcast.
+std::int64_t limited_count(std::int64_t sequences, const Tensor& source) {
+  constexpr std::int64_t kMaxSequences = std::int64_t{1} << 26;
+  if (sequences <= kMaxSequences) return sequences;
+  unsupported(source.name, ": expected at most 2^26 sequences, got shape ", source.shape,
+              "; split the call");
+}
+
+}  // namespace
 
 void expect_rows_of_heads(const Tensor& tensor) {
   if (tensor.rank() == 3 || tensor.rank() == 4) return;
@@ -27,7 +38,7 @@ void expect_entries(const Tensor& tensor, std::int64_t batch, const Tensor& owne
 
 std::int64_t count_sequences(const Tensor& tensor, const SequenceArguments& args,
                              const char* starts_name) {
-  if (!is_packed(tensor)) return tensor.shape[0];
+  if (!is_packed(tensor)) return limited_count(tensor.shape[0], tensor);
   const auto& [starts, lens] = args;
   if (!starts) {
     invalid(starts_name, ": expected offsets for packed ", tensor.name, " ", tensor.shape,
@@ -37,7 +48,7 @@ std::int64_t count_sequences(const Tensor& tensor, const SequenceArguments& args
   if (counted.rank() != 1 || (!lens && starts.empty())) {
     invalid(counted.name, ": expected shape ", lens ? "[B]" : "[B + 1]", ", got ", counted.shape);
   }
-  return lens ? lens.shape[0] : starts.shape[0] - 1;
+  return limited_count(lens ? lens.shape[0] : starts.shape[0] - 1, counted);
 }
 
 Sequences read_sequences(const SequenceArguments& args, std::int64_t batch, std::int64_t rows,

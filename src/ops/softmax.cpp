@@ -3,6 +3,7 @@
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/operations.hpp"
+#include "ops/options.hpp"
 #include "ops/overlap.hpp"
 #include "ops/strides.hpp"
 
@@ -11,7 +12,7 @@ namespace {
 
 int read_axis(const kops_optional_i64& given, const Tensor& x) {
   if (x.rank() == 0) invalid(x.name, ": expected at least 1 axis, got shape ", x.shape);
-  const std::int64_t axis = given.is_set != 0 ? given.value : -1;
+  const std::int64_t axis = value_or(given, -1);
   if (axis < -x.rank() || axis >= x.rank()) {
     invalid("axis: expected ", -x.rank(), " to ", x.rank() - 1, " for ", x.name, " ", x.shape,
             ", got ", axis);
@@ -80,12 +81,12 @@ void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_soft
           {x.strides.without(axis), out.strides.without(axis), bias_strides.without(axis),
            mask_strides.without(axis)},
           SoftmaxProblem::kOut),
-      .scale = opts.scale.is_set != 0 ? opts.scale.value : 1.0,
+      .scale = value_or(opts.scale, 1.0),
       .log = opts.log != 0,
   };
   call.note(axis, problem.scale, problem.log);
   const std::array<tune::Output, 1> outputs{{{&out}}};
-  dispatch(call, ProblemSearch<SoftmaxProblem>(call, problem, outputs, describe));
+  dispatch(call, problem, outputs, describe);
 }
 
 void softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
@@ -121,12 +122,12 @@ void softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
           {dout.strides.without(axis), out.strides.without(axis), dx.strides.without(axis),
            mask_strides.without(axis)},
           SoftmaxBackwardProblem::kDx),
-      .scale = opts.scale.is_set != 0 ? opts.scale.value : 1.0,
+      .scale = value_or(opts.scale, 1.0),
       .log = opts.log != 0,
   };
   call.note(axis, problem.scale, problem.log);
   const std::array<tune::Output, 1> outputs{{{&dx}}};
-  dispatch(call, ProblemSearch<SoftmaxBackwardProblem>(call, problem, outputs, describe_backward));
+  dispatch(call, problem, outputs, describe_backward);
 }
 
 }  // namespace kops::ops

@@ -154,7 +154,7 @@ void sparse_matmul(SparseProduct kind, const SparseProductTensors& given,
                              .out = out.view(false),
                              .layout = plan,
                              .tf32 = tf32};
-    return dispatch(call, ProblemSearch<SddProblem>(call, problem, outputs, describe_sdd));
+    return dispatch(call, problem, outputs, describe_sdd);
   }
   const DsdProblem problem{.batch = out.shape[0],
                            .heads = out.shape[1],
@@ -165,7 +165,7 @@ void sparse_matmul(SparseProduct kind, const SparseProductTensors& given,
                            .layout = plan,
                            .transposed = transposed != mirrored,
                            .tf32 = tf32};
-  dispatch(call, ProblemSearch<DsdProblem>(call, problem, outputs, describe_dsd));
+  dispatch(call, problem, outputs, describe_dsd);
 }
 
 }  // namespace kops::ops

@@ -4,6 +4,7 @@
 #include "ops/checks.hpp"
 #include "ops/dispatch.hpp"
 #include "ops/operations.hpp"
+#include "ops/options.hpp"
 #include "ops/overlap.hpp"
 #include "ops/sparse_arguments.hpp"
 #include "ops/strides.hpp"
@@ -22,15 +23,10 @@ std::int64_t heads_of(const Tensor& term) {
   return term.rank() >= 3 ? term.shape[-3] : 1;
 }
 
-double read_scale(const kops_sparse_softmax_opts& opts) {
-  return opts.scale.is_set != 0 ? opts.scale.value : 1.0;
-}
-
 int read_diagonal(const kops_sparse_softmax_opts& opts, const Dims& dense) {
   constexpr std::int64_t kLimit = SparseSoftmaxProblem::kNotCausal;
   if (opts.causal == 0) return kLimit;
-  const std::int64_t position =
-      opts.q_position.is_set != 0 ? opts.q_position.value : dense[3] - dense[2];
+  const std::int64_t position = value_or(opts.q_position, dense[3] - dense[2]);
   return static_cast<int>(clamp_to(position, -kLimit, kLimit));
 }
 
@@ -89,13 +85,13 @@ void sparse_softmax(const DLTensor* x_given, const kops_layout* layout_given,
       .mask = strided<4>(mask, mask_strides),
       .key_bias = strided<2>(key_bias, key_bias_strides),
       .layout = &layout_plan(call, layout),
-      .scale = read_scale(opts),
+      .scale = value_or(opts.scale, 1.0),
       .diagonal = read_diagonal(opts, dense),
       .hidden_row = opts.nan_if_hidden != 0 ? std::numeric_limits<float>::quiet_NaN() : 0,
   };
   call.note(problem.scale, problem.diagonal);
   const std::array<tune::Output, 1> outputs{{{&out}}};
-  dispatch(call, ProblemSearch<SparseSoftmaxProblem>(call, problem, outputs, describe_forward));
+  dispatch(call, problem, outputs, describe_forward);
 }
 
 void sparse_softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
@@ -124,12 +120,11 @@ void sparse_softmax_backward(const DLTensor* dout_given, const DLTensor* out_giv
       .out = strided<4>(out),
       .dx = strided<4>(dx),
       .layout = &layout_plan(call, layout),
-      .scale = read_scale(opts),
+      .scale = value_or(opts.scale, 1.0),
   };
   call.note(problem.scale);
   const std::array<tune::Output, 1> outputs{{{&dx}}};
-  dispatch(call,
-           ProblemSearch<SparseSoftmaxBackwardProblem>(call, problem, outputs, describe_backward));
+  dispatch(call, problem, outputs, describe_backward);
 }
 
 }  // namespace kops::ops

@@ -1,14 +1,15 @@
 #include "tune/entry_file.hpp"
 
 #include <fcntl.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 #include <string_view>
 #include <system_error>
 
@@ -57,12 +58,45 @@ std::string read_small_file(const std::string& path) {
   return {buffer.data(), static_cast<std::size_t>(size)};
 }
 
-bool write_new_file(const std::string& path, std::string_view text) {
-  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (file < 0) return false;
-  const bool whole = ::write(file, text.data(), text.size()) == static_cast<ssize_t>(text.size());
-  return ::close(file) == 0 && whole;
+/// A process id would not do: hosts and containers share directories. Should the system refuse
+/// random bytes, the time serves.
+std::uint64_t unique_number() {
+  std::uint64_t number = std::chrono::system_clock::now().time_since_epoch().count();
+  [[maybe_unused]] const ssize_t size = getrandom(&number, sizeof(number), GRND_NONBLOCK);
+  return number;
 }
+
+/// A file beside an entry's, which no reader looks at and which ends with this object.
+/// After a failure, errno says why.
+class Draft {
+ public:
+  explicit Draft(const std::string& entry)
+      : path_(concat(entry, ".", hex(unique_number()), ".tmp")) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (created_) ::unlink(path_.c_str());
+  }
+
+  bool write(std::string_view text) {
+    const int file = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    created_ = file >= 0;
+    if (!created_) return false;
+    // Only the write after a short one tells that the disk is full.
+    while (!text.empty()) {
+      const ssize_t size = ::write(file, text.data(), text.size());
+      if (size <= 0) break;
+      text.remove_prefix(size);
+    }
+    return ::close(file) == 0 && text.empty();
+  }
+
+  [[nodiscard]] const char* path() const { return path_.c_str(); }
+
+ private:
+  std::string path_;
+  bool created_ = false;
+};
 
 }  // namespace
 
@@ -82,21 +116,17 @@ void write_entry(const std::string& directory, const std::string& key, const std
   std::error_code ignored;
   std::filesystem::create_directories(directory, ignored);
 
-  // A process id would not do for the name: hosts and containers share directories.
-  std::random_device random;
   const std::string path = entry_path(directory, key);
-  const std::string draft =
-      concat(path, ".", hex(std::uint64_t{random()} << 32 | random()), ".tmp");
+  Draft draft(path);
 
   // link() never replaces, so the first writer wins. rename() serves when what is there is useless,
   // and on file systems without links.
-  bool stored = write_new_file(draft, concat(entry_head(key), choice, "\n"));
-  if (stored && ::link(draft.c_str(), path.c_str()) != 0) {
+  bool stored = draft.write(concat(entry_head(key), choice, "\n"));
+  if (stored && ::link(draft.path(), path.c_str()) != 0) {
     const std::optional<std::string> existing = read_entry(directory, key);
-    if (!existing || existing == stale) stored = ::rename(draft.c_str(), path.c_str()) == 0;
+    if (!existing || existing == stale) stored = ::rename(draft.path(), path.c_str()) == 0;
   }
   if (!stored) log_line("cannot write ", path, ": ", std::generic_category().message(errno));
-  ::unlink(draft.c_str());
 }
 
 }  // namespace kops::tune

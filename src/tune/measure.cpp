@@ -76,6 +76,8 @@ class Race {
         scratch_.reset();
         run(index, scratch_);
       } catch (const Error& error) {
+        // A passing shortage must not decide a choice that is stored for good.
+        if (error.status() == KOPS_ERR_NO_MEMORY) throw;
         log_line("dropped ", candidates_[index].name, ": ", error.what());
         continue;
       }

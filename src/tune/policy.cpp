@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
 #include "core/log.hpp"
+#include "core/once.hpp"
 #include "core/process_local.hpp"
 #include "tune/measure.hpp"
 #include "tune/store.hpp"
@@ -28,8 +30,7 @@ kops_tune_policy policy_from_environment() {
 kops_tune_policy requested_policy(const kops_exec& exec) {
   if ((exec.flags & KOPS_DETERMINISTIC) != 0) return KOPS_TUNE_OFF;
   if (exec.tune != KOPS_TUNE_DEFAULT) return static_cast<kops_tune_policy>(exec.tune);
-  static const kops_tune_policy policy = policy_from_environment();
-  return policy;
+  return once([] { return policy_from_environment(); });
 }
 
 struct Lookup {

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
-#include "core/log.hpp"
 #include "core/process_local.hpp"
 #include "tune/entry_file.hpp"
 #include "tune/plans.hpp"

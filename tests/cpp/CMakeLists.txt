@@ -37,6 +37,7 @@ add_executable(kops_tests
   header_in_c.c
   support/cache_fixture.cpp
   support/child_process.cpp
+  support/failing_allocations.cpp
   support/fixture.cpp
   support/main.cpp
   support/refusal_fixture.cpp
@@ -58,3 +59,11 @@ set_target_properties(kops_tests PROPERTIES
   BUILD_RPATH_USE_ORIGIN ON)
 
 gtest_discover_tests(kops_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+# Beside the tests, and under a name that the loader does not find by itself.
+if(KOPS_CUDA)
+  add_library(old_driver MODULE mocks/old_driver.c)
+  target_link_options(old_driver PRIVATE "LINKER:-soname,libcuda.so.1")
+  set_target_properties(old_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  add_dependencies(kops_tests old_driver)
+endif()

@@ -58,6 +58,10 @@ TEST_P(BadTensors, ImpossibleShapesAndStrides) {
   expect_invalid(add_to(&y), "kops_add: y.shape", {"[4, -6]"});
   y.shape = overflowing.data();
   expect_invalid(add_to(&y), "kops_add: y.shape", {"4611686018427387903"});
+
+  y = *tensor({4, 6});
+  y.byte_offset = UINT64_MAX;
+  expect_invalid(add_to(&y), "kops_add: y.byte_offset", {"2^58", "18446744073709551615"});
 }
 
 TEST_P(BadTensors, UnknownTypes) {
@@ -127,6 +131,28 @@ TEST_P(BadTensors, AnOutputThatOverlapsAnInput) {
   transposed.strides = swapped.data();
   expect_invalid(kops_add(&transposed, other, upper, nullptr), "kops_add: out",
                  {"overlap", "from x"});
+}
+
+TEST_P(BadTensors, AWorkspaceThatOverlapsATensor) {
+  const Array rows = Array::input(device(), Type::f32, {3, 6});
+  DLTensor* middle = keep(rows.slice(0, 1, 1));
+  DLTensor* other = tensor({1, 6});
+  constexpr std::size_t kRowBytes = 6 * sizeof(float);
+  kops_exec exec = make_exec(KOPS_TUNE_OFF, nullptr, KOPS_DRY_RUN);
+  std::byte* const first = rows.buffer().live() + rows.origin();
+  const auto softmax = [&](DLTensor* x, DLTensor* out, std::size_t start, std::size_t size) {
+    exec.workspace = first + start;
+    exec.workspace_size = size;
+    return kops_softmax(x, out, nullptr, &exec);
+  };
+  EXPECT_EQ(softmax(middle, other, 0, kRowBytes), KOPS_OK) << kops_last_error();
+  EXPECT_EQ(softmax(middle, other, 2 * kRowBytes, kRowBytes), KOPS_OK) << kops_last_error();
+
+  exec.flags = 0;
+  const std::string subject = "kops_softmax: exec.workspace";
+  expect_invalid(softmax(middle, other, 0, kRowBytes + 1), subject, {"overlap", "from x"});
+  expect_invalid(softmax(other, middle, 2 * kRowBytes - 1, 1), subject, {"overlap", "from out"});
+  expect_invalid(softmax(middle, other, 0, SIZE_MAX), subject, {"2^58"});
 }
 
 TEST_P(BadTensors, InterleavedViewsAreAccepted) {

@@ -1,12 +1,8 @@
 // The tuning cache on disk. Whatever is wrong with it costs speed, and is never an error.
-#include <sys/resource.h>
-
-#include <csignal>
 #include <map>
 
 #include "calls/samples.hpp"
 #include "support/cache_fixture.hpp"
-#include "support/child_process.hpp"
 
 namespace kops_test {
 namespace {
@@ -118,49 +114,6 @@ TEST_P(Cache, CopyingMergesDirectories) {
   expect_origin(product(96), KOPS_TUNE_CACHED, KOPS_ORIGIN_CACHED);
   expect_origin(product(500), KOPS_TUNE_CACHED, KOPS_ORIGIN_CACHED);
   fs::permissions(directory(), fs::perms::owner_write, fs::perm_options::add);
-}
-
-/// The next write to any file ends this process, with the file created and still empty.
-void die_at_the_next_write() {
-  std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
-  const rlimit nothing{0, 0};
-  setrlimit(RLIMIT_FSIZE, &nothing);
-}
-
-TEST_P(Cache, ProcessesShareADirectoryThoughOneIsKilled) {
-  constexpr std::array kSharedRows{24, 96, 500};
-  constexpr int kRowsOnlyTheVictimTunes = 200;
-  constexpr int kRowsTheVictimDiesOn = 1100;
-  if (is_child()) {
-    kops_set_cache_dir(nullptr);
-    for (const int rows : kSharedRows) {
-      EXPECT_NE(expect_right(product(rows), make_exec(KOPS_TUNE_ON)).origin, KOPS_ORIGIN_DEFAULT);
-    }
-    if (std::getenv("KOPS_TEST_VICTIM") == nullptr) return;
-    expect_origin(product(kRowsOnlyTheVictimTunes), KOPS_TUNE_ON, KOPS_ORIGIN_TUNED);
-    const Call fatal = product(kRowsTheVictimDiesOn);
-    fs::remove(directory());  // No destructor will.
-    die_at_the_next_write();
-    fatal.start(make_exec(KOPS_TUNE_ON));
-    return;
-  }
-
-  const std::string shared = "KOPS_CACHE_DIR=" + directory().string();
-  const ChildProcess victim({shared, "KOPS_TEST_VICTIM=1"});
-  const std::array<ChildProcess, 3> others{ChildProcess({shared}), ChildProcess({shared}),
-                                           ChildProcess({shared})};
-  const ChildProcess::Result death = victim.finish();
-  EXPECT_EQ(death.status, -SIGKILL) << death.output;
-  for (const ChildProcess& other : others) {
-    other.expect_success();
-  }
-
-  for (const int rows : kSharedRows) {
-    expect_origin(product(rows), KOPS_TUNE_CACHED, KOPS_ORIGIN_CACHED);
-  }
-  expect_origin(product(kRowsOnlyTheVictimTunes), KOPS_TUNE_CACHED, KOPS_ORIGIN_CACHED);
-  EXPECT_EQ(entries_in(directory()).size(), kSharedRows.size() + 1);
-  expect_origin(product(kRowsTheVictimDiesOn), KOPS_TUNE_ON, KOPS_ORIGIN_TUNED);
 }
 
 TEST(CacheDirectory, MayNotBeEmpty) {

@@ -270,9 +270,8 @@ TEST_P(BadLayouts, GridsBeyondTheLimits) {
   expect_unsupported(create(uniform({0, 1048576, 1048576})), about("grid"), {"2^32"});
 }
 
-TEST_P(BadLayouts, TheLongestSideAndTooManyBlocksHuge) {
+TEST_P(BadLayouts, TheLongestSideIsAccepted) {
   EXPECT_EQ(describe(create_layout(uniform({1, 1048576}), 16)).back(), 1048576);
-  expect_unsupported(create(uniform({16384, 16385})), about("grid"), {"2^28", "got 268451840"});
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace kops::cuda {
 // The functions that kops uses.
 #define KOPS_CUBLASLT_FUNCTIONS(X) \
   X(Create)                        \
+  X(GetCudartVersion)              \
   X(GetVersion)                    \
   X(GetStatusString)               \
   X(Matmul)                        \

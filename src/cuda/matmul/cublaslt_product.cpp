@@ -4,6 +4,9 @@
 #include <limits>
 #include <utility>
 
+#include "core/error.hpp"
+#include "core/once.hpp"
+#include "cuda/admission.hpp"
 #include "cuda/matmul/orders.hpp"
 #include "cuda/runtime.hpp"
 
@@ -138,6 +141,17 @@ struct Scalar {
   }
 };
 
+/// NVIDIA's known issue 6288786: in toolkit 13.3, asking for algorithms invalidates the capture of
+/// any blocking stream. Offering none would leave a slow kernel in the plan, and in the graph.
+void expect_no_capture_to_ruin(const Cublaslt& library) {
+  if (library.GetCudartVersion() / 10 != 1303) return;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  if (cudaStreamIsCapturing(cudaStreamLegacy, &status) != cudaErrorStreamCaptureImplicit) return;
+  unsupported(
+      "the cuBLASLt of CUDA 13.3 cannot plan a product while a blocking stream is captured; run "
+      "this call once before the capture, or capture a non-blocking stream");
+}
+
 }  // namespace
 
 const char* cublaslt_objection(const MatmulProblem& original) {
@@ -225,6 +239,7 @@ std::size_t CublasltProduct::max_workspace() const {
 }
 
 std::vector<cublasLtMatmulHeuristicResult_t> CublasltProduct::suggest(int count) const {
+  expect_no_capture_to_ruin(library_);
   cublasLtMatmulPreference_t wishes = nullptr;
   library_.check(library_.MatmulPreferenceCreate(&wishes), "creating a preference");
   const Owned<cublasLtMatmulPreference_t> owner(wishes, library_.MatmulPreferenceDestroy);
@@ -298,6 +313,8 @@ void CublasltProduct::run(const cublasLtMatmulAlgo_t& algorithm, std::byte* work
                         workspace, workspace_size, stream_of(device_)),
         "the product");
   }
+  // By now cuBLASLt has registered the exit handlers that a product depends on.
+  once([] { return drain_calls_at_exit(); });
 }
 
 }  // namespace kops::cuda

@@ -2,7 +2,6 @@
 // epilogues and large batches exclude cuBLASLt's own row-major order.
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "core/device.hpp"
@@ -20,7 +19,6 @@ class CublasltProduct {
   CublasltProduct(const MatmulProblem& problem, const Device& device);
 
   [[nodiscard]] const Cublaslt& library() const { return library_; }
-  [[nodiscard]] std::int64_t depth() const { return problem_.k; }
 
   /// Up to `count` algorithms, best guess first, that sum split products in the compute type.
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> suggest(int count) const;

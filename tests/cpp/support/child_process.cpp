@@ -87,17 +87,21 @@ std::string ChildProcess::expect_success() const {
   return result.output;
 }
 
-void expect_success_in_fork(const std::function<void()>& body) {
+std::function<int()> start_fork(const std::function<void()>& body) {
   std::fflush(nullptr);
   const pid_t pid = fork();
-  ASSERT_GE(pid, 0);
+  if (pid < 0) throw std::runtime_error("cannot fork");
   if (pid == 0) {
     alarm(kHangSeconds);
     EXPECT_NO_THROW(body());
     std::fflush(nullptr);
     std::_Exit(testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS);
   }
-  EXPECT_EQ(wait_for(pid), 0) << "the forked child failed";
+  return [pid] { return wait_for(pid); };
+}
+
+void expect_success_in_fork(const std::function<void()>& body) {
+  EXPECT_EQ(start_fork(body)(), 0) << "the forked child failed";
 }
 
 }  // namespace kops_test

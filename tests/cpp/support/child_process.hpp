@@ -37,6 +37,10 @@ class ChildProcess {
   int output_ = -1;
 };
 
+/// Starts `body` after a bare fork(). The result waits for it, and gives a status as above: 0
+/// unless it failed the test or hung.
+std::function<int()> start_fork(const std::function<void()>& body);
+
 /// Runs `body` after a bare fork(), and fails the test if it fails or hangs there.
 void expect_success_in_fork(const std::function<void()>& body);
 

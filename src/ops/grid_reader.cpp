@@ -1,12 +1,11 @@
-// Reads a caller's 0/1 grid, and hands it to the planner.
+#include "ops/grid_reader.hpp"
+
+#include <bit>
 #include <cstring>
 #include <optional>
 
 #include "core/error.hpp"
-#include "layout/layout.hpp"
-#include "ops/call.hpp"
 #include "ops/dlpack_reader.hpp"
-#include "ops/operations.hpp"
 
 namespace kops::ops {
 namespace {
@@ -28,10 +27,9 @@ struct Grid {
 };
 
 void check_place_and_type(const DLTensor& given) {
-  std::int32_t device_type = 0;  // a newer DLPack may send a value outside our enum
-  std::memcpy(&device_type, &given.device.device_type, sizeof(device_type));
-  if (device_type != kDLCPU && device_type != kDLCUDAHost) {
-    invalid("grid: expected a tensor on the CPU, got DLPack device type ", device_type);
+  if (!is_on_host(given.device)) {
+    invalid("grid: expected a tensor on the CPU, got DLPack device type ",
+            device_type_of(given.device));
   }
   const auto [code, bits, lanes] = given.dtype;
   const bool integral = code == kDLInt || code == kDLUInt || code == kBoolCode;
@@ -41,7 +39,7 @@ void check_place_and_type(const DLTensor& given) {
   }
 }
 
-Grid read_grid(const DLTensor* given) {
+Grid checked_grid(const DLTensor* given) {
   if (given == nullptr) invalid("grid: expected a tensor, got NULL");
   check_place_and_type(*given);
   DLTensor as_bytes = *given;  // no operation takes every integer type, so nor does the reader
@@ -50,9 +48,7 @@ Grid read_grid(const DLTensor* given) {
   if (tensor.rank() != 2 && tensor.rank() != 3) {
     invalid("grid: expected shape [rows, columns] or [H, rows, columns], got ", tensor.shape);
   }
-  if (tensor.data == nullptr && !tensor.empty()) {
-    invalid("grid.data: expected memory for shape ", tensor.shape, ", got NULL");
-  }
+  expect_memory(tensor);
 
   const bool shared = tensor.rank() == 2;
   const Dims shape{shared ? 1 : tensor.shape[0], tensor.shape[-2], tensor.shape[-1]};
@@ -114,59 +110,78 @@ std::optional<layout::Word> read_word(const Grid& grid, std::int64_t offset, int
   return stray_bits == 0 ? std::optional(word) : std::nullopt;
 }
 
-template <class Cell>
-BitMatrix read_cells(const Grid& grid, std::int64_t head) {
-  BitMatrix matrix(static_cast<int>(grid.shape[1]), static_cast<int>(grid.shape[2]));
-  for (int row = 0; row < matrix.lines(); ++row) {
+/// Calls visit(row, first column, word) over one head.
+template <class Cell, class Visit>
+void visit_cells(const Grid& grid, std::int64_t head, const Visit& visit) {
+  const auto rows = static_cast<int>(grid.shape[1]);
+  const auto columns = static_cast<int>(grid.shape[2]);
+  for (int row = 0; row < rows; ++row) {
     const std::int64_t start = head * grid.strides[0] + row * grid.strides[1];
-    for (int first = 0; first < matrix.width(); first += layout::kWordBits) {
+    for (int first = 0; first < columns; first += layout::kWordBits) {
       const auto word = read_word<Cell>(grid, start + first * grid.strides[2],
-                                        std::min(layout::kWordBits, matrix.width() - first));
+                                        std::min(layout::kWordBits, columns - first));
       if (!word) refuse_row<Cell>(grid, head, row);
-      matrix.word(row, first) = *word;
+      visit(row, first, *word);
     }
   }
-  return matrix;
+}
+
+template <class Visit>
+void for_each_word(const Grid& grid, std::int64_t head, const Visit& visit) {
+  switch (grid.type.bits) {
+    case 8: return visit_cells<std::uint8_t>(grid, head, visit);
+    case 16: return visit_cells<std::uint16_t>(grid, head, visit);
+    case 32: return visit_cells<std::uint32_t>(grid, head, visit);
+    default: return visit_cells<std::uint64_t>(grid, head, visit);
+  }
+}
+
+void expect_few_enough(std::int64_t kept) {
+  if (kept <= kMaxKept) return;
+  unsupported("grid: expected at most 2^28 kept blocks, got at least ", kept);
+}
+
+BitMatrix empty_head(const Grid& grid) {
+  return {static_cast<int>(grid.shape[1]), static_cast<int>(grid.shape[2])};
 }
 
 BitMatrix read_head(const Grid& grid, std::int64_t head) {
-  switch (grid.type.bits) {
-    case 8: return read_cells<std::uint8_t>(grid, head);
-    case 16: return read_cells<std::uint16_t>(grid, head);
-    case 32: return read_cells<std::uint32_t>(grid, head);
-    default: return read_cells<std::uint64_t>(grid, head);
+  // A head that could be too full is counted first, so that refusing it takes no memory.
+  if (grid.shape[1] * grid.shape[2] > kMaxKept) {
+    std::int64_t kept = 0;
+    for_each_word(grid, head, [&](int /*row*/, int /*first*/, layout::Word word) {
+      expect_few_enough(kept += std::popcount(word));
+    });
   }
+  BitMatrix matrix = empty_head(grid);
+  for_each_word(grid, head,
+                [&](int row, int first, layout::Word word) { matrix.word(row, first) = word; });
+  return matrix;
 }
 
 }  // namespace
 
-kops_layout* create_layout(const DLTensor* grid_given, std::int64_t block_size) {
-  if (block_size != 16 && block_size != 32 && block_size != 64 && block_size != 128) {
-    invalid("block_size: expected 16, 32, 64 or 128, got ", block_size);
+GridBits read_grid(const DLTensor* given) {
+  const Grid grid = checked_grid(given);
+  GridBits result{.shared = grid.shared, .heads = grid.shape[0], .blocks = 0, .planned = {}};
+  std::vector<BitMatrix>& planned = result.planned;
+  planned.push_back(result.heads > 0 ? read_head(grid, 0) : empty_head(grid));
+  result.blocks = layout::count_bits(planned.front().words());
+  if (grid.strides[0] == 0) {
+    result.blocks *= result.heads;
+    return result;
   }
-  const Grid grid = read_grid(grid_given);
-  kops_layout_info info{
-      sizeof(info),  block_size, grid.shared ? 1 : 0, grid.shape[0], grid.shape[1],
-      grid.shape[2], 0};
 
-  std::vector<BitMatrix> heads;
-  for (std::int64_t head = 0; head < info.heads; ++head) {
-    info.blocks += layout::count_bits(heads.emplace_back(read_head(grid, head)).words());
+  // Repeated grids are common, so heads are only kept once one differs from the first.
+  for (std::int64_t head = 1; head < result.heads; ++head) {
+    BitMatrix matrix = read_head(grid, head);
+    result.blocks += layout::count_bits(matrix.words());
+    if (planned.size() == 1 && matrix == planned.front()) continue;
+    expect_few_enough(result.blocks);
+    planned.resize(head, planned.front());
+    planned.push_back(std::move(matrix));
   }
-  // Repeated grids are common, and stored alike whether or not the layout says that it is shared.
-  if (std::ranges::all_of(heads, [&](const BitMatrix& head) { return head == heads.front(); })) {
-    heads.resize(1, BitMatrix(static_cast<int>(info.rows), static_cast<int>(info.columns)));
-  }
-  const std::int64_t planned =
-      heads.size() > 1 ? info.blocks : layout::count_bits(heads[0].words());
-  if (planned > kMaxKept) unsupported("grid: expected at most 2^28 kept blocks, got ", planned);
-  return new kops_layout(heads, info);
-}
-
-void prepare_layout(const kops_layout& layout, const DLDevice& place) {
-  Call call("layout_prepare", {});
-  call.share_device("device", place);
-  layout.prepare(call.device());
+  return result;
 }
 
 }  // namespace kops::ops
