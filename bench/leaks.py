@@ -1,10 +1,14 @@
-"""The growth of memory over a million calls from Python, on the paths of success and of errors."""
+"""The growth of memory over long runs from Python: repeated calls, refused ones, changing shapes,
+and layouts, threads and graphs that come and go."""
 
 import argparse
 import gc
 import itertools
+import math
 import mmap
+import random
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -50,12 +54,63 @@ def faulty_calls(x: torch.Tensor) -> Calls:
     ]
 
 
+def changing_calls(x: torch.Tensor, longest: int) -> Calls:
+    """They seldom repeat a shape or a cache key, so every cache of kops overflows many times."""
+    draw = random.Random(0).randint
+    values = torch.randn(longest * 16 * 128, device=x.device, dtype=x.dtype)
+
+    def tensor(*shape: int) -> torch.Tensor:
+        return values[: math.prod(shape)].view(shape)
+
+    def attention() -> object:
+        heads, head_size = draw(1, 16), 8 * draw(1, 16)
+        q, k = (tensor(1, draw(1, longest), heads, head_size) for _ in range(2))
+        return kops.attention(q, k, k, window=(2 ** draw(0, 30), 2 ** draw(0, 30)))
+
+    def factors() -> tuple[torch.Tensor, torch.Tensor]:
+        m, n, k = (draw(1, 128) for _ in range(3))
+        return tensor(m, k), tensor(k, n)
+
+    return [
+        attention,
+        lambda: kops.matmul(*factors()),
+        lambda: kops.explain(kops.matmul, *factors()),
+        lambda: kops.softmax(tensor(draw(1, longest), draw(1, 2048))),
+    ]
+
+
+def with_new_layout(x: torch.Tensor) -> object:
+    blocks = torch.rand(2, 2) < 0.5
+    rows = x.new_ones(1, 32, 1, 64)
+    return kops.attention(rows, rows, rows, layout=kops.sparse.Layout(blocks, 16))
+
+
+def on_new_thread(x: torch.Tensor) -> None:
+    thread = threading.Thread(target=repeat, args=(sound_calls(x), 4))
+    thread.start()
+    thread.join()
+
+
+def in_new_graph(x: torch.Tensor, stream: torch.cuda.Stream) -> None:
+    """Decoding splits its keys, so the graph borrows a workspace. It also keeps a layout alive."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        keys = x.new_ones(1, random.randint(1024, 8192), 1, 64)
+        graph.capture_begin()
+        kops.attention(keys[:, :1], keys, keys)
+        with_new_layout(x)
+        graph.capture_end()
+        graph.replay()
+    stream.synchronize()
+
+
 def held_bytes(device: str) -> tuple[int, int]:
     """Resident on the host, and taken on the GPU by any allocator."""
     gc.collect()
     on_gpu = 0
     if device == "cuda":
         torch.cuda.synchronize()
+        torch.cuda.empty_cache()
         free, total = torch.cuda.mem_get_info()
         on_gpu = total - free + torch.cuda.memory_allocated()
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE, on_gpu
@@ -66,8 +121,8 @@ def repeat(calls: Calls, count: int) -> None:
         call()
 
 
-def stays_flat(name: str, calls: Calls, count: int, device: str) -> bool:
-    repeat(calls, min(count, WARM_UP_CALLS))
+def stays_flat(name: str, calls: Calls, count: int, device: str, warm_up: int = 0) -> bool:
+    repeat(calls, warm_up or min(count, WARM_UP_CALLS))
     before, start = held_bytes(device), time.perf_counter()
     repeat(calls, count)
     host, gpu = (new - old for new, old in zip(held_bytes(device), before, strict=True))
@@ -92,10 +147,19 @@ def main() -> int:
 
     side, dtype = (64, torch.float16) if device == "cuda" else (2, torch.float32)
     x = torch.randn(1, 1, side, side, device=device, dtype=dtype)
+    longest = 256 if device == "cuda" else 16
     results = [
         stays_flat("success", sound_calls(x), calls, device),
         stays_flat("errors", faulty_calls(x), errors, device),
+        stays_flat("shapes", changing_calls(x, longest), calls // 4, device, warm_up=calls // 8),
+        stays_flat("layouts", [lambda: with_new_layout(x)], calls // 50, device),
+        stays_flat("threads", [lambda: on_new_thread(x)], calls // 200, device),
     ]
+    if device == "cuda":
+        stream = torch.cuda.Stream()
+        results.append(
+            stays_flat("graphs", [lambda: in_new_graph(x, stream)], calls // 500, device)
+        )
     return 0 if all(results) else 1
 
 

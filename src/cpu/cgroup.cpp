@@ -43,6 +43,7 @@ std::vector<std::string> mounts_of(const std::string& controllers) {
 std::vector<std::string> cgroup_directories(const std::string& root) {
   std::vector<std::string> directories;
   std::ifstream file(root + "/proc/self/cgroup");
+  file.exceptions(std::ios::badbit);  // or a failed allocation would hide the quota
   // Lines read "id:controllers:path", with no controllers in version 2.
   for (std::string line; std::getline(file, line);) {
     const std::size_t begin = line.find(':') + 1;

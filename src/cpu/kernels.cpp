@@ -1,6 +1,8 @@
 // Every CPU kernel, in order of preference.
 #include "cpu/kernels.hpp"
 
+#include "core/once.hpp"
+
 namespace kops::cpu {
 
 // Not in an unnamed namespace, where the rows would look for their kernels.
@@ -25,8 +27,7 @@ static KernelTables make_tables() {
 }
 
 const KernelTables& kernel_tables() {
-  static const auto* tables = new KernelTables(make_tables());  // calls during exit still need it
-  return *tables;
+  return once([] { return make_tables(); });
 }
 
 }  // namespace kops::cpu

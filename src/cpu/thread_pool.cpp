@@ -10,6 +10,7 @@
 #include <csignal>
 #include <exception>
 #include <mutex>
+#include <new>
 #include <thread>
 #include <vector>
 
@@ -188,7 +189,11 @@ void parallel_for(std::int64_t count, std::int64_t workers, const TaskFunction& 
   Job job{.run = run, .count = count, .workers = std::min(workers, count)};
   if (job.workers > 1) {
     std::fegetenv(&job.float_modes);
-    process_local<ThreadPool>().run(job);
+    try {
+      process_local<ThreadPool>().run(job);
+    } catch (const std::bad_alloc&) {
+      job.work(0);  // an earlier job of this call may have written results, so it must not fail
+    }
   } else {
     job.work(0);
   }

@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
-#include "core/log.hpp"
 #include "cuda/admission.hpp"
 #include "cuda/built_code.hpp"
 #include "cuda/constants.hpp"

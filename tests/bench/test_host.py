@@ -26,6 +26,8 @@ def test_leak_is_noticed(monkeypatch):
     monkeypatch.setattr(leaks, "held_bytes", lambda _: (len(kept) * leaks.LIMIT_BYTES, 0))
     x = torch.ones(1, 1, 2, 2)
     assert leaks.stays_flat("sound", leaks.sound_calls(x) + leaks.faulty_calls(x), 8, "cpu")
+    passing = [lambda: leaks.with_new_layout(x), lambda: leaks.on_new_thread(x)]
+    assert leaks.stays_flat("changing", leaks.changing_calls(x, 16) + passing, 6, "cpu")
     assert not leaks.stays_flat("leaky", [lambda: kept.append(x)], 8, "cpu")
 
 

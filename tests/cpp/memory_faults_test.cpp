@@ -21,11 +21,6 @@ void expect_no_memory(kops_status status) {
   EXPECT_NE(message.find("memory"), std::string::npos) << message;
 }
 
-/// Has work for several threads.
-Call threaded_product() {
-  return prepare(Device::cpu, MatmulSpec{.a = {200, 200}, .b = {200, 200}, .row_sampling = 50});
-}
-
 class HostMemory : public CacheTest {
  protected:
   void SetUp() override {
@@ -37,10 +32,10 @@ class HostMemory : public CacheTest {
 
   /// Fails the first allocation of `attempt`, then the second, and so on until it says that none
   /// failed: each alone, and with all that follow it.
-  static void fail_each_in_turn(const std::function<bool(const Shortage&)>& attempt, int step = 1) {
+  static void fail_each_in_turn(const std::function<bool(const Shortage&)>& attempt) {
     for (const bool lasting : {false, true}) {
       Shortage shortage{.lasting = lasting, .aligned = !on_gpu()};
-      for (bool struck = true; struck && !HasFailure(); shortage.granted += step) {
+      for (bool struck = true; struck && !HasFailure(); ++shortage.granted) {
         SCOPED_TRACE(text("allocation ", shortage.granted, lasting ? " and on" : ""));
         struck = attempt(shortage);
         EXPECT_TRUE(struck || shortage.granted > 0) << "nothing was allocated";
@@ -74,7 +69,7 @@ TEST_P(HostMemory, InEachOperation) {
     fail_each_in_turn([&](const Shortage& shortage) {
       use_directory(directory());  // so that the call plans anew
       const bool struck = attempt(call, KOPS_TUNE_CACHED, shortage);
-      call.dry_run(make_exec(KOPS_TUNE_CACHED));
+      expect_right(call, make_exec(KOPS_TUNE_CACHED));
       return struck;
     });
   }
@@ -85,20 +80,26 @@ KOPS_RUN_ON(CpuMemory, Device::cpu);
 
 TEST_P(CpuMemory, InTheFirstCallOfAProcess) {
   if (!is_child()) return static_cast<void>(ChildProcess().expect_success());
-  // The backward pass of padded attention writes in several steps, of which some start threads.
-  const AttentionSpec padded{.type = Type::f32, .queries = right_padded(200, {200, 90})};
-  for (const Call& call : {threaded_product(), prepare(device(), BackwardSpec{padded})}) {
+  // Only forks make calls, so each finds a library that knows nothing of this machine yet.
+  const auto check = [](const Call& call) {
+    expect_success_in_fork([&] { expect_origin(call, KOPS_TUNE_ON, KOPS_ORIGIN_TUNED); });
     fail_each_in_turn([&](const Shortage& shortage) {
       constexpr int kNeverStruck = 2;
       const int status = start_fork([&] {
         const bool struck = attempt(call, KOPS_TUNE_OFF, shortage);
-        expect_right(call, make_exec(KOPS_TUNE_OFF));
+        // The key is the same, so the shortage has left no wrong idea of the machine.
+        expect_origin(call, KOPS_TUNE_CACHED, KOPS_ORIGIN_CACHED);
         if (!struck && !HasFailure()) std::_Exit(kNeverStruck);
       })();
       EXPECT_TRUE(status == 0 || status == kNeverStruck) << status;
       return status == 0;
     });
-  }
+  };
+  // It writes in several steps, and starts the pool's threads on the way.
+  const AttentionSpec padded{.type = Type::f32, .queries = right_padded(130, {130, 20})};
+  check(prepare(device(), BackwardSpec{padded}));
+  kops_set_num_threads(0);
+  check(prepare(device(), tunable_matmul(4)));
 }
 
 TEST_P(CpuMemory, WhileTuning) {
@@ -155,7 +156,7 @@ TEST_P(CpuMemory, WhileTheCacheIsMoved) {
 
 TEST_P(CpuMemory, WhenTheSystemRefusesThreads) {
   if (!is_child()) return static_cast<void>(ChildProcess().expect_success());
-  const Call call = threaded_product();
+  const Call call = prepare(device(), MatmulSpec{.a = {200, 200}, .b = {200, 200}});
   const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
   call.reset_outputs();
   const auto before = threads();

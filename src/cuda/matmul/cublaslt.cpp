@@ -2,10 +2,12 @@
 //
 // A config's name lists the algorithm's settings, so a stored one can be rebuilt for other sizes.
 // Limits: see cublaslt_objection().
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
 #include "core/text.hpp"
+#include "cuda/matmul/cublaslt_objection.hpp"
 #include "cuda/matmul/cublaslt_product.hpp"
 
 namespace kops::cuda {

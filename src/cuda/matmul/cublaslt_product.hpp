@@ -1,5 +1,4 @@
-// A MatmulProblem in cuBLASLt's column-major terms. A row-major result swaps the operands, since
-// epilogues and large batches exclude cuBLASLt's own row-major order.
+// A MatmulProblem as cuBLASLt is told of it: asked for algorithms, and run with one.
 #pragma once
 
 #include <memory>
@@ -9,9 +8,6 @@
 #include "cuda/matmul/cublaslt_library.hpp"
 
 namespace kops::cuda {
-
-/// Why cuBLASLt cannot, or should not be trusted to, compute the whole problem; or null.
-const char* cublaslt_objection(const MatmulProblem& original);
 
 /// The descriptors of a problem that has no objection. They are private to one call.
 class CublasltProduct {

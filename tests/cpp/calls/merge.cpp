@@ -82,13 +82,13 @@ AttentionResults reference(const MergeSpec& spec, const MergeTensors& tensors) {
 }  // namespace
 
 std::function<kops_status(const kops_exec*)> merge_invoker(const MergeTensors& tensors) {
-  return [tensors](const kops_exec* exec) {
-    std::vector<const DLTensor*> outs;
-    std::vector<const DLTensor*> lses;
-    for (std::size_t part = 0; part < tensors.outs.size(); ++part) {
-      outs.push_back(tensors.outs[part].tensor());
-      lses.push_back(tensors.lses[part].tensor());
-    }
+  std::vector<const DLTensor*> outs;
+  std::vector<const DLTensor*> lses;
+  for (std::size_t part = 0; part < tensors.outs.size(); ++part) {
+    outs.push_back(tensors.outs[part].tensor());
+    lses.push_back(tensors.lses[part].tensor());
+  }
+  return [tensors, outs, lses](const kops_exec* exec) {
     return kops_merge_attention(outs.data(), lses.data(), outs.size(), tensors.out.tensor(),
                                 tensors.lse.tensor(), exec);
   };
