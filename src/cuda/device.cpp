@@ -8,8 +8,9 @@
 #include <optional>
 #include <vector>
 
+#include "core/environment.hpp"
 #include "core/error.hpp"
-#include "core/log.hpp"
+#include "cuda/admission.hpp"
 #include "cuda/built_code.hpp"
 #include "cuda/constants.hpp"
 #include "cuda/kernels.hpp"
@@ -50,6 +51,7 @@ const std::vector<DeviceInfo>& all_gpus() {
   static const auto* gpus = [] {
     int count = 0;
     check(cudaGetDeviceCount(&count), "starting CUDA");
+    drain_calls_at_exit();
     auto all = std::make_unique<std::vector<DeviceInfo>>();
     for (int index = 0; index < count; ++index) {
       all->push_back(query_gpu(index));
@@ -128,7 +130,7 @@ class CudaDevice final : public Device {
   }
 
   [[nodiscard]] std::byte* allocate(std::size_t size) const override {
-    return capturing() ? allocate_for_graph(info_.index, stream_, size)
+    return capturing() ? allocate_for_graph(stream_, size)
                        : allocate_from_pool(info_.index, stream_, size);
   }
 
@@ -169,6 +171,7 @@ class CudaDevice final : public Device {
   }
 
  private:
+  Admission admission_;
   const DeviceInfo& info_;
   ContextScope context_;
   cudaStream_t stream_;

@@ -1,8 +1,6 @@
-// A MatmulProblem in cuBLASLt's column-major terms. A row-major result swaps the operands, since
-// epilogues and large batches exclude cuBLASLt's own row-major order.
+// A MatmulProblem as cuBLASLt is told of it: asked for algorithms, and run with one.
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "core/device.hpp"
@@ -11,16 +9,12 @@
 
 namespace kops::cuda {
 
-/// Why cuBLASLt cannot, or should not be trusted to, compute the whole problem; or null.
-const char* cublaslt_objection(const MatmulProblem& original);
-
 /// The descriptors of a problem that has no objection. They are private to one call.
 class CublasltProduct {
  public:
   CublasltProduct(const MatmulProblem& problem, const Device& device);
 
   [[nodiscard]] const Cublaslt& library() const { return library_; }
-  [[nodiscard]] std::int64_t depth() const { return problem_.k; }
 
   /// Up to `count` algorithms, best guess first, that sum split products in the compute type.
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> suggest(int count) const;
