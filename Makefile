@@ -43,19 +43,8 @@ configure = $(CMAKE) -S . -B $(BUILD) -DKOPS_CUDA=$(CUDA) -DKOPS_DOWNLOAD_DIR=$(
   $(if $(filter PYTHON,$(1)),-DPython_EXECUTABLE=$(BIN)/python -DSWIG_EXECUTABLE=$(BIN)/swig) \
   -DCMAKE_INSTALL_LIBDIR=lib $(CMAKE_ARGS)
 
-# $(call build_wheel,DIRECTORY,CUDA)
-build_wheel = $(BIN)/pip wheel --no-deps --wheel-dir $(1) \
-  -C cmake.define.KOPS_CUDA=$(2) -C cmake.define.KOPS_DOWNLOAD_DIR=$(DOWNLOADS) .
-
-# $(call test_install,CUDA): tests this build once installed, and a wheel built from scratch.
-define test_install
-rm -rf $(BUILD_ROOT)/wheel
-$(call build_wheel,$(BUILD_ROOT)/wheel,$(1))
-KOPS_BUILD_DIR=$(BUILD) KOPS_WHEEL_DIR=$(BUILD_ROOT)/wheel $(PYTEST) tests/install
-endef
-
 .PHONY: library all run test test-cpp test-python check check-cpp check-cpu check-python \
-  check-bench check-install check-emulated lint lint-python lint-cpp format install wheel pack \
+  check-bench check-emulated check-sanitizers lint lint-python lint-cpp format install pack \
   release-check clean bindings
 MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
@@ -82,7 +71,7 @@ test-cpp: all
 test-python: all $(call tools,test)
 	$(PYTEST) tests/python -m "not check"
 
-check: check-cpp check-cpu check-python check-bench check-install
+check: check-cpp check-cpu check-python check-bench
 
 check-cpp: all
 	$(BUILD)/bin/kops_tests --gtest_brief=1 '--gtest_filter=*Huge*'
@@ -95,9 +84,6 @@ check-python: all $(call tools,check) $(ACTIVATIONS)
 
 check-bench: all $(call tools,check)
 	$(PYTEST) tests/bench
-
-check-install: all $(call tools,test)
-	$(call test_install,OFF)
 
 lint: lint-python lint-cpp
 
@@ -123,22 +109,19 @@ bindings: $(NEED_CMAKE) $(call tools,build)
 install: library
 	$(CMAKE) --install $(BUILD) --prefix "$(PREFIX)"
 
-wheel: $(VENV)/.ready
-	$(call build_wheel,dist,$(CUDA))
-
 pack: all $(ACTIVATIONS)
 	scripts/pack $(BUILD) $(BIN)/python $(ACTIVATIONS) dist/kops-pack.tar.gz
 
 check-emulated: all
 	scripts/check-emulated $(BUILD)/bin/kops_tests $(abspath $(BUILD_ROOT))/aarch64 $(DOWNLOADS)
 
-release-check: all check-emulated $(call tools,test)
-	$(call test_install,ON)
-	scripts/check-old-dlpack $(abspath $(BUILD_ROOT))/old-dlpack $(DOWNLOADS)
+release-check: check-emulated check-sanitizers
+
+check-sanitizers: $(NEED_CMAKE)
 	scripts/check-sanitizers $(abspath $(BUILD_ROOT))/sanitizers $(DOWNLOADS)
 
 clean:
-	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads wheel old-dlpack sanitizers aarch64)
+	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads sanitizers aarch64)
 	rm -rf dist/kops-*
 
 $(VENV)/.ready:

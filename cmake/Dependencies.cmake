@@ -6,12 +6,13 @@ include(FetchContent)
 
 set(KOPS_DOWNLOAD_DIR "${PROJECT_BINARY_DIR}/downloads" CACHE PATH
   "Where dependencies that are not installed are kept")
+option(KOPS_OFFLINE "Fail when a dependency is missing, instead of downloading it" OFF)
 
 # Sets `result` to a prefix that holds the conda-forge package `name`, or to "" if that fails.
 function(kops_get_conda_package name version result)
   set(prefix "${KOPS_DOWNLOAD_DIR}/${name}-${version}")
   find_program(conda NAMES micromamba mamba conda NO_CACHE)
-  if(conda AND NOT EXISTS "${prefix}/complete")
+  if(conda AND NOT KOPS_OFFLINE AND NOT EXISTS "${prefix}/complete")
     message(STATUS "Getting ${name} ${version} from conda-forge")
     file(REMOVE_RECURSE "${prefix}")
     execute_process(
@@ -70,6 +71,10 @@ function(kops_header_library target)
     find_path(include_dir "${arg_HEADER}" VALIDATOR kops_is_new_enough NO_CACHE
       HINTS "${root}/include" "${root}")
   endif()
+  if(NOT include_dir AND KOPS_OFFLINE)
+    message(FATAL_ERROR "No ${arg_HEADER} of version ${arg_MINIMUM} or later was found, and "
+                        "KOPS_OFFLINE is ON. Set ${arg_OVERRIDE} or CMAKE_PREFIX_PATH.")
+  endif()
   if(NOT include_dir)
     kops_get_conda_package(${arg_CONDA_NAME} ${arg_VERSION} conda_prefix)
     if(NOT conda_prefix)
@@ -124,6 +129,9 @@ if(KOPS_TESTS)
     kops_get_conda_package(gtest 1.14.0 gtest_prefix)
     if(gtest_prefix)
       find_package(GTest CONFIG REQUIRED PATHS "${gtest_prefix}" NO_DEFAULT_PATH)
+    elseif(KOPS_OFFLINE)
+      message(FATAL_ERROR "GoogleTest was not found, and KOPS_OFFLINE is ON. "
+                          "Set CMAKE_PREFIX_PATH, or turn KOPS_TESTS off.")
     else()
       set(INSTALL_GTEST OFF)
       FetchContent_Declare(GTest

@@ -27,19 +27,43 @@ install(TARGETS kops EXPORT kops-targets
 file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_property(TARGET kops-info APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 install(TARGETS kops-info RUNTIME COMPONENT runtime)
-install(FILES LICENSE TYPE DOC COMPONENT runtime)
+install(TARGETS kops_static ARCHIVE COMPONENT development)
+install(FILES LICENSE NOTICE TYPE DOC COMPONENT runtime)
 install(DIRECTORY include/kops TYPE INCLUDE COMPONENT development)
+
+# What the static library needs, and a C compiler does not link by itself.
+set(static_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(REMOVE_ITEM static_libraries ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+list(APPEND static_libraries m pthread ${CMAKE_DL_LIBS} rt)
+list(REMOVE_DUPLICATES static_libraries)
+list(JOIN static_libraries " -l" pc_static_libraries)
+string(PREPEND pc_static_libraries "-l")
+if(KOPS_CUDA)
+  get_target_property(cudart CUDA::cudart_static IMPORTED_LOCATION)
+  cmake_path(GET cudart PARENT_PATH cuda_libdir)
+  set(pc_cuda_variable "cudalibdir=${cuda_libdir}\n")
+  string(PREPEND pc_static_libraries "-L\${cudalibdir} -lcudart_static ")
+endif()
 
 install(EXPORT kops-targets NAMESPACE kops:: FILE kops-targets.cmake DESTINATION "${package_dir}"
   COMPONENT development)
+configure_file(cmake/kops-config.cmake.in kops-config.cmake @ONLY)
 write_basic_package_version_file(kops-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES cmake/kops-config.cmake "${PROJECT_BINARY_DIR}/kops-config-version.cmake"
+install(
+  FILES "${PROJECT_BINARY_DIR}/kops-config.cmake" "${PROJECT_BINARY_DIR}/kops-config-version.cmake"
   DESTINATION "${package_dir}" COMPONENT development)
 
 file(RELATIVE_PATH pc_to_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
 string(REGEX REPLACE "/$" "" pc_to_prefix "${pc_to_prefix}")
 file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
-configure_file(pkgconfig/kops.pc.in kops.pc @ONLY)
-install(FILES "${PROJECT_BINARY_DIR}/kops.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig"
-  COMPONENT development)
+
+function(kops_install_pkg_config pc_name pc_libs pc_private_libs)
+  configure_file(pkgconfig/kops.pc.in ${pc_name}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${pc_name}.pc"
+    DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig" COMPONENT development)
+endfunction()
+
+kops_install_pkg_config(kops "-L\${libdir} -lkops" "${pc_static_libraries}")
+# Where both libraries lie side by side, -lkops means the shared one, even after --static.
+kops_install_pkg_config(kops-static "\${libdir}/libkops.a ${pc_static_libraries}" "")

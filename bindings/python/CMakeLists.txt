@@ -66,3 +66,8 @@ set_target_properties(kops_python PROPERTIES
 # A wheel cannot hold links, so the library goes in once, under its SONAME.
 install(TARGETS kops_python kops
   LIBRARY DESTINATION kops COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP)
+
+if(KOPS_WHEEL_LICENSE_DIR)
+  install(DIRECTORY "${KOPS_WHEEL_LICENSE_DIR}/" DESTINATION "${SKBUILD_METADATA_DIR}/licenses"
+    COMPONENT python EXCLUDE_FROM_ALL)
+endif()

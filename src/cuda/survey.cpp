@@ -56,9 +56,7 @@ cudaError_t list_gpus(std::vector<Survey::Gpu>& gpus) {
 void find_cublaslt(Survey& found) {
   const Cublaslt* library = Cublaslt::get();
   if (library == nullptr) {
-    found.why_no_cublaslt = {
-        concat("no usable libcublasLt.so.", kMajor, " was found, so kops's own matmuls serve"),
-        "add its directory to LD_LIBRARY_PATH, or set CUDA_HOME to the toolkit"};
+    found.why_no_cublaslt = Cublaslt::why_absent();
     return;
   }
   const std::size_t number = library->GetVersion();

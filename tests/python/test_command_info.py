@@ -71,7 +71,8 @@ def test_native_program_prints_the_same():
     if not (root / "bin/kops-info").exists():
         pytest.skip("the wheel does not hold kops-info")
     path = f"{root / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
-    environment = os.environ | NO_GPU | {"LD_LIBRARY_PATH": path}
+    same = NO_GPU | {"KOPS_CUBLASLT": "none"}  # Only Python would find pip's.
+    environment = os.environ | same | {"LD_LIBRARY_PATH": path}
 
     def native(*arguments):
         command = [root / "bin/kops-info", *arguments]
@@ -79,7 +80,7 @@ def test_native_program_prints_the_same():
 
     for option in ("--check", "--json"):
         done = native(option)
-        assert (done.returncode, done.stdout) == (0, kops_command("info", option, **NO_GPU).stdout)
+        assert (done.returncode, done.stdout) == (0, kops_command("info", option, **same).stdout)
     refused = native("--jsno")
     assert refused.returncode == 2
     assert '"--jsno"' in refused.stderr

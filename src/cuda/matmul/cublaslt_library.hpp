@@ -3,6 +3,8 @@
 
 #include <cublasLt.h>
 
+#include "core/gap.hpp"
+
 namespace kops::cuda {
 
 // The functions that kops uses.
@@ -32,8 +34,12 @@ struct Cublaslt {
   KOPS_CUBLASLT_FUNCTIONS(KOPS_DECLARE)
 #undef KOPS_DECLARE
 
-  /// Null when no usable copy is found.
+  /// The copy that KOPS_CUBLASLT names; else one that is loaded, then pip's, then the toolkit's.
+  /// Null when none is usable.
   static const Cublaslt* get();
+
+  /// Meaningful when get() is null.
+  static const Gap& why_absent();
 
   /// One for each GPU, shared by all threads. That GPU must be current.
   [[nodiscard]] cublasLtHandle_t handle(int device) const;
