@@ -25,14 +25,14 @@ BARE = {"CUDA_VISIBLE_DEVICES": "", "CUDA_HOME": "", "CUDA_PATH": "", "CONDA_PRE
 
 def native(**variables):
     text = run(build_dir() / "bin/kops-info", "--json", **BARE | variables)
-    return json.loads(text)["cuda"]
+    return json.loads(text)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def major():
     if build_setting("KOPS_CUDA") != "ON":
         pytest.skip("this build has no CUDA")
-    return int(native(KOPS_CUBLASLT="none")["toolkit"].partition(".")[0])
+    return int(native(KOPS_CUBLASLT="none")["cuda"]["toolkit"].partition(".")[0])
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def in_python(tmp_path):
 
     def find(*loaded, **variables):
         command = (sys.executable, "-S", "-c", DESCRIBE, tmp_path / "site", *loaded)
-        return Path(json.loads(run(*command, **BARE | variables))["cuda"]["cublaslt"]["path"])
+        return Path(json.loads(run(*command, **BARE | variables))["cublaslt"]["path"])
 
     return find
 
