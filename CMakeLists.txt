@@ -38,6 +38,9 @@ if(KOPS_CUDA)
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
   endif()
+  # FindCUDAToolkit would prefer a runtime in /usr/local/lib64, even that of another toolkit.
+  find_library(CUDA_cudart_static_LIBRARY cudart_static
+    PATHS ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
   find_package(CUDAToolkit 12.0 REQUIRED)
   cmake_path(GET CUDAToolkit_BIN_DIR PARENT_PATH toolkit)
   set(kops_cuda_DIRECTORY "${toolkit}" CACHE INTERNAL "For tools that run outside CMake")

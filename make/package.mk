@@ -12,10 +12,9 @@ MANYLINUX_BUILD = $(BUILD_ROOT)/manylinux/$(if $(CONDA_CUDA),conda-)$(or $(WHEEL
 INSTALL_TESTS = KOPS_BUILD_DIR=$(BUILD) $(BIN)/python -m pytest
 
 .PHONY: wheel wheel-manylinux sdist check-install check-git-cuda check-offline check-manylinux \
-  check-cuda12 check-old-dlpack check-easyconfig clean-package
+  check-cuda12 check-old-dlpack clean-package
 check: check-install
-release-check: check-easyconfig check-offline check-old-dlpack check-git-cuda check-manylinux \
-  check-cuda12
+release-check: check-offline check-old-dlpack check-git-cuda check-manylinux check-cuda12
 clean: clean-package
 
 wheel: $(VENV)/.ready
@@ -48,14 +47,6 @@ check-cuda12:
 
 check-old-dlpack: $(NEED_CMAKE)
 	scripts/check-old-dlpack $(abspath $(BUILD_ROOT))/old-dlpack $(DOWNLOADS) $(CUDA)
-
-# EasyBuild brings thousands of files, so it has an environment of its own.
-check-easyconfig: $(DOWNLOADS)/easybuild/bin/eb
-	packaging/check-easyconfig $(DOWNLOADS)/easybuild
-
-$(DOWNLOADS)/easybuild/bin/eb:
-	$(PYTHON) -m venv $(DOWNLOADS)/easybuild
-	$(DOWNLOADS)/easybuild/bin/pip install --quiet pycodestyle 'easybuild>=5.2'
 
 clean-package:
 	rm -rf $(addprefix $(BUILD_ROOT)/,manylinux old-dlpack) dist/cpu dist/cu[0-9][0-9]
