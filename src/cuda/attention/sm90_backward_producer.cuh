@@ -174,8 +174,8 @@ __device__ __forceinline__ void add_dq_pieces(Shared<T, kTiling>& shared, const 
       ring.wait_until_full(step * kPieces + piece);
       add_dq_piece<kTiling>(shared.dq_piece(consumer, piece, step), {consumer, piece}, shared.work,
                             args, head, block);
-      ring.release(step * kPieces + piece);
-      if (kTiling.wide()) (piece == 0 ? shared.dout_ring : shared.q_ring).release(step);
+      ring.release_by_lane(step * kPieces + piece);
+      if (kTiling.wide()) (piece == 0 ? shared.dout_ring : shared.q_ring).release_by_lane(step);
     }
   });
   ::cuda::ptx::cp_async_bulk_wait_group(::cuda::ptx::n32_t<0>{});

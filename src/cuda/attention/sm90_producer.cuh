@@ -109,7 +109,7 @@ __device__ __forceinline__ void stream_blocks(Shared<T, kTiling>& shared, Slots&
   for (unsigned tile = 0;; ++tile) {
     const Work work = shared.await_work(tile);
     if (work.q_count == 0) return;
-    shared.work_ring.release(tile);
+    shared.work_ring.release_by_lane(tile);
     for (int block = work.blocks.end - 1; block >= work.blocks.begin; --block) {
       const int first = max(block * kTiling.keys, work.keys.begin);
       const int count = (block + 1) * kTiling.keys - first;

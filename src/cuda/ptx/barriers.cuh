@@ -42,14 +42,13 @@ __device__ __forceinline__ void wait_for_phase(std::uint64_t* barrier, std::uint
 
 // racecheck does not see that a lane which arrives after a __syncwarp() speaks for the others. In a
 // build for that tool, every lane arrives for itself.
-#if KOPS_RACECHECK && __CUDA_ARCH__ >= 900
+#if KOPS_RACECHECK
 constexpr std::uint32_t kWarpArrivals = 32;
 #else
 constexpr std::uint32_t kWarpArrivals = 1;
 #endif
 
-/// Makes kWarpArrivals arrivals on an mbarrier, by a predicate and not by a divergent branch. The
-/// whole warp calls it, or lane 0 after the others have exited.
+/// A whole warp makes kWarpArrivals arrivals, by a predicate and not by a divergent branch.
 __device__ __forceinline__ void arrive_as_warp(std::uint64_t* barrier) {
   if constexpr (kWarpArrivals == 1) {
     asm volatile(
@@ -58,10 +57,7 @@ __device__ __forceinline__ void arrive_as_warp(std::uint64_t* barrier) {
         "r"(threadIdx.x % 32)
         : "memory");
   } else {
-    __syncwarp();
-    const std::uint32_t absent = kWarpArrivals - __popc(__activemask());
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
-                 "r"(threadIdx.x % 32 == 0 ? 1 + absent : 1)
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier))
                  : "memory");
   }
 }

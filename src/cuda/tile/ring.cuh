@@ -63,6 +63,11 @@ class Ring {
   /// Every lane must be done with the slot.
   __device__ void release(unsigned item) { ptx::arrive_as_warp(&empty_[slot(item)]); }
 
+  /// The same for a warp of which one lane runs.
+  __device__ void release_by_lane(unsigned item) {
+    ::cuda::ptx::mbarrier_arrive(&empty_[slot(item)], std::uint32_t{ptx::kWarpArrivals});
+  }
+
   /// The same in each of a cluster's `blocks`. Zero releases nothing, which spares a branch.
   __device__ void release_in_cluster(unsigned item, int blocks) {
     ptx::arrive_in_blocks(&empty_[slot(item)], blocks);
