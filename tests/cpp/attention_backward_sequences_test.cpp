@@ -87,7 +87,7 @@ TEST_P(RaggedBackward, WrongLengthHintsChangeNothing) {
 
 // A persistent kernel's blocks each run several tiles only when there are hundreds.
 TEST_P(RaggedBackward, HundredsOfTilesHuge) {
-  const int heads = on_gpu() ? 8 : 2;
+  const std::int64_t heads = on_gpu_else(8, 2);
   check({{.queries = scattered(ragged_lengths(60, 200)),
           .heads = heads,
           .kv_heads = heads / 2,

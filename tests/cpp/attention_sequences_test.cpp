@@ -20,9 +20,6 @@ class RaggedAttention : public OperationTest<AttentionSpec> {
       }
     }
   }
-
-  /// Scales a count of heads that fills a GPU down to what a small CPU can check.
-  static int many_heads(int on_a_gpu) { return on_gpu() ? on_a_gpu : 2; }
 };
 KOPS_RUN_ON_EACH_DEVICE(RaggedAttention);
 
@@ -172,29 +169,29 @@ TEST_P(RaggedAttention, NanInOneSequenceStaysThere) {
 TEST_P(RaggedAttention, SeveralTilesForEachMultiprocessor) {
   check({.queries = packed(ragged_lengths(60, 70)),
          .keys = packed(ragged_lengths(60, 400, 1)),
-         .heads = many_heads(8),
+         .heads = on_gpu_else(8, 2),
          .kv_heads = 2,
          .fast = true});
 }
 
 TEST_P(RaggedAttention, HundredsOfUnequalTilesHuge) {
   check({.queries = scattered(ragged_lengths(70, 300)),
-         .heads = many_heads(8),
+         .heads = on_gpu_else(8, 2),
          .kv_heads = 2,
          .causal = true,
-         .alibi_slopes = Operand{{many_heads(8)}},
+         .alibi_slopes = Operand{{on_gpu_else(8, 2)}},
          .fast = true});
   check({.type = Type::bf16,
          .queries = right_padded(270, ragged_lengths(20, 270)),
          .keys = left_padded(300, ragged_lengths(20, 300, 1)),
-         .heads = many_heads(8),
+         .heads = on_gpu_else(8, 2),
          .kv_heads = 1,
          .head_size = 128,
          .causal = true,
          .fast = true});
   check({.queries = packed(ragged_lengths(80, 40)),
          .keys = packed(ragged_lengths(80, 250, 1)),
-         .heads = many_heads(6),
+         .heads = on_gpu_else(6, 2),
          .kv_heads = 1,
          .head_size = 256,
          .window_left = 100,
@@ -203,21 +200,21 @@ TEST_P(RaggedAttention, HundredsOfUnequalTilesHuge) {
 
 TEST_P(RaggedAttention, HundredsOfWholeEntriesHuge) {
   check({.queries = batched(9, 450),
-         .heads = many_heads(16),
+         .heads = on_gpu_else(16, 2),
          .kv_heads = 2,
          .causal = true,
          .fast = true});
   check({.type = Type::bf16,
          .queries = batched(35, 33),
          .keys = batched(35, 370),
-         .heads = many_heads(16),
+         .heads = on_gpu_else(16, 2),
          .kv_heads = 2,
          .head_size = 128,
          .fast = true});
 }
 
 TEST_P(RaggedAttention, BloomPrefillHuge) {
-  const int heads = many_heads(8);
+  const std::int64_t heads = on_gpu_else(8, 2);
   check({.queries = packed({1024, 1024, 1024, 1024}),
          .heads = heads,
          .causal = true,

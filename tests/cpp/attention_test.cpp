@@ -203,7 +203,7 @@ TEST_P(Attention, Softcap) {
   }
 }
 
-TEST_P(Attention, AHugeSoftcapChangesNothing) {
+TEST_P(Attention, AnEnormousSoftcapChangesNothing) {
   check({.queries = batched(1, 70), .softcap = std::numeric_limits<float>::max()});
 }
 

@@ -147,7 +147,7 @@ TEST_P(Exec, DeterministicCallsRepeatTheirBits) {
   std::vector<Call> calls = calls_with_workspace(device());
   calls.push_back(prepare(device(), SoftmaxSpec{.shape = {3, 100000}}));
   calls.push_back(prepare(device(), AttentionSpec{.type = Type::bf16,
-                                                  .queries = batched(2, on_gpu() ? 1024 : 200),
+                                                  .queries = batched(2, on_gpu_else(1024, 200)),
                                                   .heads = 8,
                                                   .kv_heads = 2,
                                                   .head_size = 128,

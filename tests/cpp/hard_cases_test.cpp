@@ -14,23 +14,6 @@ namespace {
 
 class HardCases : public DeviceTest {
  protected:
-  static void check_both(const AttentionSpec& spec) {
-    check(spec);
-    if (spec.key_sequences().form != Sequences::kPaged) check(BackwardSpec{spec});
-  }
-
-  static void check_both(const SoftmaxSpec& spec) {
-    check(spec);
-    check(SoftmaxBackwardSpec{
-        .forward = spec, .dout_layout = spec.x_layout, .dx_layout = spec.out_layout});
-  }
-
-  static void check_both(const SparseSoftmaxSpec& spec) {
-    check(spec);
-    check(SparseSoftmaxBackwardSpec{
-        .forward = spec, .dout_layout = spec.x_layout, .dx_layout = spec.out_layout});
-  }
-
   /// The same attention for the dense kernels, and for those that take a layout.
   static std::array<AttentionSpec, 2> dense_and_sparse(const AttentionSpec& spec) {
     AttentionSpec sparse = spec;
@@ -68,7 +51,7 @@ TEST_P(HardCases, OneFiniteValueInALoneRow) {
   }
 }
 
-TEST_P(HardCases, HugeScoresGiveTheValueItself) {
+TEST_P(HardCases, EnormousScoresGiveTheValueItself) {
   const double value = 133120;
   const auto edit = [=](const AttentionTensors& tensors) {
     for (const Array& input : {tensors.q, tensors.k, tensors.v}) {
@@ -179,8 +162,10 @@ TEST_P(HardCases, AByteOffsetOnEveryTensor) {
                    .a_layout = layout,
                    .b_layout = layout,
                    .out_layout = layout});
-  check_both(
-      SoftmaxSpec{.type = type, .shape = {9, 512}, .x_layout = layout, .out_layout = layout});
+  const SoftmaxSpec softmax{
+      .type = type, .shape = {9, 512}, .x_layout = layout, .out_layout = layout};
+  check(softmax);
+  check(SoftmaxBackwardSpec{.forward = softmax, .dout_layout = layout, .dx_layout = layout});
   for (const AttentionSpec& spec : dense_and_sparse({.queries = batched(1, 80),
                                                      .q_layout = layout,
                                                      .k_layout = layout,
@@ -204,7 +189,9 @@ TEST_P(HardCases, AByteOffsetOnEveryTensor) {
                            .b_layout = layout,
                            .out_layout = layout});
   }
-  check_both(SparseSoftmaxSpec{.pattern = pattern, .x_layout = layout, .out_layout = layout});
+  const SparseSoftmaxSpec sparse{.pattern = pattern, .x_layout = layout, .out_layout = layout};
+  check(sparse);
+  check(SparseSoftmaxBackwardSpec{.forward = sparse, .dout_layout = layout, .dx_layout = layout});
 }
 
 TEST_P(HardCases, LongSumsAreRoundedOnceHuge) {

@@ -43,11 +43,6 @@ class SparseAttention : public DeviceTest {
       }
     }
   }
-
-  /// The references take seconds on a small CPU, whose kernels have no tiles that more would reach.
-  static std::int64_t on_gpu_else(std::int64_t many, std::int64_t few) {
-    return on_gpu() ? many : few;
-  }
 };
 KOPS_RUN_ON_EACH_DEVICE(SparseAttention);
 

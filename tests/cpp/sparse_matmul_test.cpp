@@ -144,7 +144,7 @@ TEST_P(SparseMatmul, GlobalLinesAmongShortOnes) {
   for (const std::int64_t size : kBlockSizes) {
     if (!on_gpu() && size != 16) continue;
     check_products({.pattern = global_pattern(size, {size == 16 ? 2 : 1, 1536 / size, 1536 / size}),
-                    .extent = on_gpu() ? 72 : 8,
+                    .extent = on_gpu_else(72, 8),
                     .fast = true});
   }
 }
@@ -208,8 +208,8 @@ TEST_P(SparseMatmul, EveryRunGivesTheSameBits) {
 TEST_P(SparseMatmul, HundredsOfTilesHuge) {
   for (const std::int64_t size : kBlockSizes) {
     check_products({.pattern = random_pattern(size, {2, 512 / size, 256 / size}, 0.4),
-                    .batch = on_gpu() ? 20 : 1,
-                    .extent = on_gpu() ? 136 : 8,
+                    .batch = on_gpu_else(20, 1),
+                    .extent = on_gpu_else(136, 8),
                     .transpose_sparse = size % 64 == 32,
                     .fast = true});
   }

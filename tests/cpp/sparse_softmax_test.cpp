@@ -11,11 +11,7 @@ using GradientSpec = SparseSoftmaxBackwardSpec;
 class SparseSoftmax : public OperationTest<SparseSoftmaxSpec> {
  protected:
   static void check_backward(const GradientSpec& spec) { DeviceTest::check(spec); }
-
-  static void check_both(const SparseSoftmaxSpec& spec) {
-    check(spec);
-    check_backward({spec});
-  }
+  static void check_both(const SparseSoftmaxSpec& spec) { DeviceTest::check_both(spec); }
 
   /// Also checks in f32, whose bound is tight enough to show the smallest missing term.
   static void check_variants(SparseSoftmaxSpec spec) {

@@ -27,6 +27,10 @@ struct BackwardSpec {
   std::function<void(const BackwardTensors&)> edit;
 };
 
+inline BackwardSpec backward_of(const AttentionSpec& forward) {
+  return {forward};
+}
+
 Call prepare(Device device, const BackwardSpec& spec);
 
 }  // namespace kops_test

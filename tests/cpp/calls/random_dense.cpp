@@ -133,11 +133,7 @@ SoftmaxSpec random_softmax(Draw& draw) {
 }
 
 SoftmaxBackwardSpec random_softmax_backward(Draw& draw) {
-  using Spec = SoftmaxBackwardSpec;
-  return {.forward = random_softmax(draw),
-          .dout_layout = draw.input_layout(),
-          .dx_layout = draw.output_layout(),
-          .in_place = draw.pick({Spec::kApart, Spec::kApart, Spec::kOverDout, Spec::kOverOut})};
+  return random_softmax_gradient(draw, random_softmax(draw));
 }
 
 }  // namespace kops_test

@@ -70,11 +70,7 @@ SparseSoftmaxSpec random_sparse_softmax(Draw& draw) {
 }
 
 SparseSoftmaxBackwardSpec random_sparse_softmax_backward(Draw& draw) {
-  using Spec = SparseSoftmaxBackwardSpec;
-  return {.forward = random_sparse_softmax(draw),
-          .dout_layout = draw.input_layout(),
-          .dx_layout = draw.output_layout(),
-          .in_place = draw.pick({Spec::kApart, Spec::kApart, Spec::kOverDout, Spec::kOverOut})};
+  return random_softmax_gradient(draw, random_sparse_softmax(draw));
 }
 
 }  // namespace kops_test

@@ -13,6 +13,14 @@
 
 namespace kops_test {
 
+template <class Forward, class Spec = SoftmaxGradientSpec<Forward>>
+Spec random_softmax_gradient(Draw& draw, const Forward& forward) {
+  return {.forward = forward,
+          .dout_layout = draw.input_layout(),
+          .dx_layout = draw.output_layout(),
+          .in_place = draw.pick({Spec::kApart, Spec::kApart, Spec::kOverDout, Spec::kOverOut})};
+}
+
 // random_dense.cpp
 AddSpec random_add(Draw& draw);
 MatmulSpec random_matmul(Draw& draw);

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "calls/logits.hpp"
-#include "calls/softmax_gradient.hpp"
 #include "support/parallel.hpp"
 
 namespace kops_test {
@@ -151,30 +150,22 @@ Call prepare(Device device, const SoftmaxSpec& spec) {
 
 Call prepare(Device device, const SoftmaxBackwardSpec& spec) {
   const SoftmaxTensors forward = make_tensors(device, spec.forward);
-  const Array dx = Array::output(device, spec.forward.type, spec.forward.shape, spec.dx_layout);
-  const SoftmaxBackwardTensors tensors{
-      .dout = spec.in_place == SoftmaxBackwardSpec::kOverDout
-                  ? dx
-                  : Array::input(device, dx.type(), dx.shape(), spec.dout_layout),
-      .out = spec.in_place == SoftmaxBackwardSpec::kOverOut ? dx : forward.out,
-      .mask = forward.mask};
-  fill_backward_inputs(tensors.dout, tensors.out, Reference(spec.forward, forward).elements(),
-                       spec.forward.seed);
-  if (spec.edit) spec.edit(tensors);
+  const SoftmaxBackwardTensors tensors =
+      spec.make_tensors(forward.out, forward.mask, Reference(spec.forward, forward).elements());
 
   Call call = start_call(device, spec.forward, " backward");
   call.add_input("dout", tensors.dout);
   call.add_input("out", tensors.out);
   call.add_input("mask", tensors.mask);
-  call.add_output("dx", dx, gradient_reference(spec.forward, tensors));
+  call.add_output("dx", tensors.dx, gradient_reference(spec.forward, tensors));
   call.outputs.back().treat_as_gradient();
   if (spec.in_place != SoftmaxBackwardSpec::kApart) call.mention("in_place", spec.in_place);
 
   // It gets all the forward's options, as a caller would pass them, and must not read the bias.
-  call.invoke = [tensors, dx, forward,
+  call.invoke = [tensors, forward,
                  opts = make_options(spec.forward, forward)](const kops_exec* exec) {
-    return kops_softmax_backward(tensors.dout.tensor(), tensors.out.tensor(), dx.tensor(), &opts,
-                                 exec);
+    return kops_softmax_backward(tensors.dout.tensor(), tensors.out.tensor(), tensors.dx.tensor(),
+                                 &opts, exec);
   };
   call.upload_inputs();
   return call;

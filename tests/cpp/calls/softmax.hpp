@@ -1,5 +1,6 @@
 #pragma once
 
+#include "calls/softmax_gradient.hpp"
 #include "support/call.hpp"
 
 namespace kops_test {
@@ -28,21 +29,11 @@ struct SoftmaxSpec {
   std::uint64_t seed = 0;
 };
 
-struct SoftmaxBackwardTensors {
-  Array dout, out, mask;
-};
+using SoftmaxBackwardSpec = SoftmaxGradientSpec<SoftmaxSpec>;
 
-struct SoftmaxBackwardSpec {
-  enum InPlace : std::uint8_t { kApart, kOverDout, kOverOut };
-
-  /// Its reference result is the `out` that is given.
-  SoftmaxSpec forward;
-  Layout dout_layout, dx_layout;
-  /// Then `dx_layout` serves that input too.
-  InPlace in_place = kApart;
-  /// Changes the inputs' values before the reference sees them.
-  std::function<void(const SoftmaxBackwardTensors&)> edit;
-};
+inline SoftmaxBackwardSpec backward_of(const SoftmaxSpec& forward) {
+  return {forward};
+}
 
 Call prepare(Device device, const SoftmaxSpec& spec);
 Call prepare(Device device, const SoftmaxBackwardSpec& spec);

@@ -28,11 +28,4 @@ void set_gradients(const GradientOptions& options, const Shape& positions,
   }
 }
 
-void fill_backward_inputs(const Array& dout, const Array& out, const std::vector<Element>& results,
-                          std::uint64_t seed) {
-  out.fill([&](std::int64_t i) { return results[i].exact; });
-  // Off centre, so that the mean of even a long row shows.
-  dout.fill([&](std::int64_t i) { return 1 + Random(~seed, i).with_outliers(); });
-}
-
 }  // namespace kops_test

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "calls/logits.hpp"
-#include "calls/softmax_gradient.hpp"
 #include "support/parallel.hpp"
 
 namespace kops_test {
@@ -103,8 +102,9 @@ class Reference {
 };
 
 std::vector<Element> gradient_reference(const SparseSoftmaxSpec& spec, const StoredRows& rows,
-                                        const std::vector<double>& dout,
-                                        const std::vector<double>& out) {
+                                        const SoftmaxBackwardTensors& tensors) {
+  const std::vector<double> dout = tensors.dout.values();
+  const std::vector<double> out = tensors.out.values();
   return rows.elements([&](const Shape& entries, std::vector<Element>& elements) {
     set_gradients({spec.type, spec.scale.value_or(1)}, entries, dout, out, elements);
   });
@@ -172,30 +172,24 @@ Call prepare(Device device, const SparseSoftmaxSpec& spec) {
 Call prepare(Device device, const SparseSoftmaxBackwardSpec& spec) {
   const SparseSoftmaxTensors forward = make_tensors(device, spec.forward);
   const StoredRows rows(spec.forward);
-  const Type type = spec.forward.type;
-  const Array dx = Array::output(device, type, forward.out.shape(), spec.dx_layout);
-  const Array out = spec.in_place == SparseSoftmaxBackwardSpec::kOverOut ? dx : forward.out;
-  const Array dout = spec.in_place == SparseSoftmaxBackwardSpec::kOverDout
-                         ? dx
-                         : Array::input(device, type, dx.shape(), spec.dout_layout);
-  fill_backward_inputs(dout, out, Reference(spec.forward, forward, rows).elements(),
-                       spec.forward.seed);
+  const SoftmaxBackwardTensors tensors = spec.make_tensors(
+      forward.out, forward.mask, Reference(spec.forward, forward, rows).elements());
 
   Call call{.device = device,
             .label = "sparse softmax backward" + spec.forward.pattern.description()};
   if (spec.forward.fast) call.fast_kernel = "resident";
-  call.add_input("dout", dout);
-  call.add_input("out", out);
-  call.add_output("dx", dx, gradient_reference(spec.forward, rows, dout.values(), out.values()));
+  call.add_input("dout", tensors.dout);
+  call.add_input("out", tensors.out);
+  call.add_output("dx", tensors.dx, gradient_reference(spec.forward, rows, tensors));
   call.outputs.back().treat_as_gradient();
   call.mention("scale", spec.forward.scale);
   if (spec.in_place != SparseSoftmaxBackwardSpec::kApart) call.mention("in_place", spec.in_place);
 
   // It gets all the forward's options, as a caller would pass them, and must read only the scale.
-  call.invoke = [dout, out, dx, forward, opts = make_options(spec.forward, forward),
+  call.invoke = [tensors, forward, opts = make_options(spec.forward, forward),
                  layout = create_layout(spec.forward.pattern)](const kops_exec* exec) {
-    return kops_sparse_softmax_backward(dout.tensor(), out.tensor(), layout.get(), dx.tensor(),
-                                        &opts, exec);
+    return kops_sparse_softmax_backward(tensors.dout.tensor(), tensors.out.tensor(), layout.get(),
+                                        tensors.dx.tensor(), &opts, exec);
   };
   call.upload_inputs();
   return call;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "calls/pattern.hpp"
+#include "calls/softmax_gradient.hpp"
 #include "support/call.hpp"
 
 namespace kops_test {
@@ -32,15 +33,11 @@ struct SparseSoftmaxSpec {
   std::uint64_t seed = 0;
 };
 
-struct SparseSoftmaxBackwardSpec {
-  enum InPlace : std::uint8_t { kApart, kOverDout, kOverOut };
+using SparseSoftmaxBackwardSpec = SoftmaxGradientSpec<SparseSoftmaxSpec>;
 
-  /// Its reference result is the `out` that is given.
-  SparseSoftmaxSpec forward;
-  Layout dout_layout, dx_layout;
-  /// Then `dx_layout` serves that input too.
-  InPlace in_place = kApart;
-};
+inline SparseSoftmaxBackwardSpec backward_of(const SparseSoftmaxSpec& forward) {
+  return {forward};
+}
 
 Call prepare(Device device, const SparseSoftmaxSpec& spec);
 Call prepare(Device device, const SparseSoftmaxBackwardSpec& spec);

@@ -32,10 +32,21 @@ class DeviceTest : public testing::TestWithParam<Device> {
 
   static Device device() { return GetParam(); }
   static bool on_gpu() { return device() == Device::cuda; }
+  /// Sizes that fill a GPU would take a small CPU long to check, and reach nothing more there.
+  static std::int64_t on_gpu_else(std::int64_t many, std::int64_t few) {
+    return on_gpu() ? many : few;
+  }
 
   template <class Spec>
   static void check(const Spec& spec) {
     check_every_candidate(prepare(device(), spec));
+  }
+
+  /// Checks the forward pass and the backward pass.
+  template <class Spec>
+  static void check_both(const Spec& spec) {
+    check(spec);
+    check(backward_of(spec));
   }
 };
 
