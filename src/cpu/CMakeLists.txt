@@ -2,11 +2,18 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/simd/table\\.cpp$")
 kops_add_part(kops_cpu ${sources})
 
-# Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions.
+set(KOPS_CPU_ISAS all CACHE STRING "The instruction sets to compile besides the baseline, or all")
+
+# Compiles the SIMD layer into the namespace kops::cpu::<isa>, with the given definitions. The first
+# set is the baseline, which every build has.
 #
 # No -m flag is passed. Highway's target pragmas widen only the code inside its namespace and ours,
 # so an inline function shared with other files is baseline code whichever copy the linker keeps.
 function(kops_add_instruction_set isa)
+  if(built_sets AND NOT isa IN_LIST KOPS_CPU_ISAS AND NOT KOPS_CPU_ISAS STREQUAL "all")
+    return()
+  endif()
+  set(built_sets "${built_sets}&${isa}::kInstructionSet," PARENT_SCOPE)
   kops_add_part(kops_simd_${isa} simd/table.cpp)
   target_link_libraries(kops_simd_${isa} PRIVATE kops_highway)
   # Highway's debug assertions would need libhwy.
@@ -36,3 +43,5 @@ else()
   kops_add_instruction_set(baseline
     HWY_BROKEN_EMU128=0 "HWY_DISABLED_TARGETS=(HWY_ALL_SVE+HWY_RVV)")
 endif()
+set_source_files_properties(simd/select.cpp PROPERTIES
+  COMPILE_DEFINITIONS "KOPS_BUILT_SETS=${built_sets}")

@@ -58,10 +58,12 @@ TEST_F(InstructionSets, EachRunsOrIsRefusedByName) {
       EXPECT_TRUE(ran(output, name)) << output;
       continue;
     }
-    const std::string refusal =
-        text("status ", KOPS_ERR_UNSUPPORTED, ": kops_matmul: KOPS_CPU_ISA: this processor lacks ",
-             name, "; it runs ", usable, "\n");
-    EXPECT_NE(output.find(refusal), std::string::npos) << output;
+    const auto blames = [&](const char* culprit) {
+      return output.find(text("status ", KOPS_ERR_UNSUPPORTED, ": kops_matmul: KOPS_CPU_ISA: this ",
+                              culprit, " lacks ", name, "; it runs ", usable, "\n")) !=
+             std::string::npos;
+    };
+    EXPECT_TRUE(blames("processor") || blames("build")) << output;
   }
 }
 

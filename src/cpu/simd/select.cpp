@@ -20,8 +20,11 @@ namespace {
 constexpr std::array kNames{"avx2", "avx512",   "avx512_vnni", "avx512_bf16",
                             "neon", "neon_dot", "neon_bf16"};
 
+/// Those that this build has: see KOPS_CPU_ISAS in CMakeLists.txt.
+constexpr std::array kBuilt{KOPS_BUILT_SETS};
+
 struct Option {
-  const InstructionSet* set;
+  std::string_view name;
   bool runs_here;
 };
 
@@ -55,11 +58,11 @@ std::vector<Option> options() {
       __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("gfni") &&
       __builtin_cpu_supports("vpclmulqdq") && has_vaes();
   const bool has_bf16 = has_vnni && __builtin_cpu_supports("avx512bf16");
-  return {{&avx512_bf16::kInstructionSet, has_bf16},
-          {&avx512_vnni::kInstructionSet, has_vnni},
-          {&avx512::kInstructionSet, has_avx512},
-          {&avx2::kInstructionSet, has_avx2},
-          {&baseline::kInstructionSet, true}};
+  return {{"avx512_bf16", has_bf16},
+          {"avx512_vnni", has_vnni},
+          {"avx512", has_avx512},
+          {"avx2", has_avx2},
+          {"baseline", true}};
 }
 #elif defined(KOPS_AARCH64)
 std::vector<Option> options() {
@@ -67,25 +70,38 @@ std::vector<Option> options() {
   constexpr unsigned long kDotBit = 1UL << 20, kBf16Bit = 1UL << 14;
   const bool has_dot = (getauxval(AT_HWCAP) & kDotBit) != 0;
   const bool has_bf16 = has_dot && (getauxval(AT_HWCAP2) & kBf16Bit) != 0;
-  return {{&neon_bf16::kInstructionSet, has_bf16},
-          {&neon_dot::kInstructionSet, has_dot},
-          {&neon::kInstructionSet, true}};
+  return {{"neon_bf16", has_bf16}, {"neon_dot", has_dot}, {"neon", true}};
 }
 #else
 std::vector<Option> options() {
-  return {{&baseline::kInstructionSet, true}};
+  return {{"baseline", true}};
 }
 #endif
+
+/// Widest first, so the set that every processor of the architecture has comes last.
+std::vector<const InstructionSet*> usable_sets() {
+  std::vector<const InstructionSet*> usable;
+  for (const Option& option : options()) {
+    for (const InstructionSet* set : kBuilt) {
+      if (option.runs_here && option.name == set->name) usable.push_back(set);
+    }
+  }
+  return usable;
+}
 
 }  // namespace
 
 const InstructionSet& select_instruction_set(std::string_view name) {
-  // The set that every processor of the architecture has comes last.
-  if (name == "baseline") return *options().back().set;
+  const std::vector<const InstructionSet*> sets = usable_sets();
+  if (name == "baseline") return *sets.back();
   std::vector<const char*> usable;
-  for (const auto& [set, runs_here] : options()) {
-    if (runs_here && (name.empty() || name == set->name)) return *set;
-    if (runs_here) usable.push_back(set->name);
+  for (const InstructionSet* set : sets) {
+    if (name.empty() || name == set->name) return *set;
+    usable.push_back(set->name);
+  }
+  for (const Option& option : options()) {
+    if (!option.runs_here || option.name != name) continue;
+    unsupported("KOPS_CPU_ISA: this build lacks ", name, "; it runs ", join(usable, ", "));
   }
   if (std::ranges::count(kNames, name) != 0) {
     unsupported("KOPS_CPU_ISA: this processor lacks ", name, "; it runs ", join(usable, ", "));
