@@ -158,7 +158,8 @@ void describe(const MatmulProblem& problem, TuningKey& key) {
       .feature("beta", problem.beta != 0)
       .feature("tf32", problem.tf32);
   if (problem.activation != Activation::none) {
-    key.exact("activation", static_cast<int>(problem.activation));
+    constexpr std::array kNames{"none", "relu", "gelu", "gelu_tanh", "silu"};
+    key.exact("activation", kNames[static_cast<int>(problem.activation)]);
   }
 }
 
