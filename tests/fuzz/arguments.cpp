@@ -151,8 +151,7 @@ void Arguments::place(DLTensor& tensor) {
 
   const auto [before, size] = *footprint;
   if (flaw()) {
-    const std::span<Byte> other =
-        buffers_.empty() ? std::span<Byte>() : choices.pick(buffers_);
+    const std::span<Byte> other = buffers_.empty() ? std::span<Byte>() : choices.pick(buffers_);
     if (size > 0 && size <= std::ssize(other)) {
       tensor.data = &other[before + choices.up_to(std::ssize(other) - size)];
     }

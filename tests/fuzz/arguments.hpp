@@ -59,7 +59,8 @@ class Arguments {
   /// A struct as an older, newer or careless caller would pass it.
   template <class Struct>
   Struct* sized(const Struct& fields) {
-    return reinterpret_cast<Struct*>(resize({reinterpret_cast<const Byte*>(&fields), sizeof(fields)}));
+    return reinterpret_cast<Struct*>(
+        resize({reinterpret_cast<const Byte*>(&fields), sizeof(fields)}));
   }
 
  private:
