@@ -1,6 +1,5 @@
 """The host's time for a tiny forward and backward pass under autograd, beside PyTorch's own."""
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 
@@ -9,7 +8,7 @@ from torch.nn import functional
 
 import kops
 import kops.torch
-from bench.host_time import SIDE, Pair, check, median_seconds
+from bench.host_time import SIDE, Pair, check, median_seconds, read_arguments
 
 Function = Callable[..., torch.Tensor]
 
@@ -42,16 +41,11 @@ def pairs(device: str) -> list[Pair]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    default = "cuda" if torch.cuda.is_available() else "cpu"
-    parser.add_argument("--device", choices=["cpu", "cuda"], default=default)
-    parser.add_argument("--rounds", type=int, default=20, help="bursts for each side")
-    arguments = parser.parse_args()
-
-    print(f"{arguments.device + ', us a call':<20}{'kops':>8}{'torch':>8}")
-    for pair in pairs(arguments.device):
+    device, rounds = read_arguments(__doc__, rounds=20)
+    print(f"{device + ', us a call':<20}{'kops':>8}{'torch':>8}")
+    for pair in pairs(device):
         check(pair)
-        ours, theirs = median_seconds(pair, arguments.device, arguments.rounds)
+        ours, theirs = median_seconds(pair, device, rounds)
         print(f"{pair.name:<20}{ours * 1e6:8.1f}{theirs * 1e6:8.1f}")
 
 

@@ -71,18 +71,24 @@ def median_seconds(pair: Pair, device: str, rounds: int) -> tuple[float, float]:
     return statistics.median(ours), statistics.median(theirs)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def read_arguments(description: str | None, rounds: int) -> tuple[str, int]:
+    """The device and the rounds."""
+    parser = argparse.ArgumentParser(description=description)
     default = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default)
-    parser.add_argument("--rounds", type=int, default=200, help="bursts for each side")
+    parser.add_argument("--rounds", type=int, default=rounds, help="bursts for each side")
     arguments = parser.parse_args()
-    device = arguments.device
+    if arguments.rounds < 1:
+        parser.error(f"--rounds: expected 1 or more, got {arguments.rounds}")
+    return arguments.device, arguments.rounds
 
+
+def main() -> None:
+    device, rounds = read_arguments(__doc__, rounds=200)
     print(f"{device + ', us a call':<16}{'kops':>8}{'peer':>8}{'ratio':>8}")
     for pair in torch_pairs(device) + (numpy_pairs() if device == "cpu" else []):
         check(pair)
-        ours, theirs = median_seconds(pair, device, arguments.rounds)
+        ours, theirs = median_seconds(pair, device, rounds)
         print(f"{pair.name:<16}{ours * 1e6:8.2f}{theirs * 1e6:8.2f}{theirs / ours:8.2f}")
 
 

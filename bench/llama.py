@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-import kops.transformers
+import kops.transformers  # noqa: F401
 from bench import timing
 from kops._timing import Effort, Reading, median_seconds
 
@@ -86,7 +86,7 @@ class Side:
 
 def report(name: str, model: Any, work: Callable[[], Tensor], tolerance: float) -> bool:
     """Checks, times and prints one case. Returns whether the two sides agree."""
-    sides = [Side(model, each, work) for each in (kops.transformers.NAME, PEER)]
+    sides = [Side(model, each, work) for each in ("kops", PEER)]
     ours, theirs = (side.fresh_result() for side in sides)
     distance = float((ours - theirs).norm() / theirs.norm())
     agrees = distance <= tolerance

@@ -66,10 +66,15 @@ def draw(curves: dict[int, Curves]) -> Figure:
     return figure
 
 
-def main() -> None:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.plot", description=__doc__)
     parser.add_argument("results", type=Path, help="what `python -m bench --json` wrote")
     parser.add_argument("picture", type=Path, help="the SVG file to write")
+    return parser
+
+
+def main() -> None:
+    parser = make_parser()
     arguments = parser.parse_args()
     if arguments.picture.suffix != ".svg":
         parser.error(f"{arguments.picture}: expected a name that ends in .svg")

@@ -40,7 +40,7 @@ class SparseCase(Case):
 
     def sparse_shape(self) -> tuple[int, int, int, int]:
         block = self.pattern.block
-        return self.batch, self.heads * self.layout.blocks, block, block
+        return self.batch, self.heads * self.layout.num_blocks, block, block
 
     def sample_pairs(self) -> Pairs:
         pairs = sample_indices(self.batch * self.heads, 3, self.device)
@@ -49,7 +49,7 @@ class SparseCase(Case):
     def sparse_index(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """Where a sparse tensor keeps the blocks of these matrices."""
         batches, heads = pairs
-        count = self.layout.blocks
+        count = self.layout.num_blocks
         return batches[:, None], count * heads[:, None] + torch.arange(count, device=self.device)
 
     def to_dense(self, blocks: Tensor, fill: float = 0) -> Tensor:

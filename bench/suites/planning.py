@@ -39,7 +39,7 @@ class Planning(Case):
 
     def run_kops(self, *inputs: Tensor) -> Tensor:
         layout = kops.sparse.Layout(inputs[0], BLOCK)
-        return torch.tensor([*layout.shape, layout.blocks], dtype=torch.float64)
+        return torch.tensor([*layout.shape, layout.num_blocks], dtype=torch.float64)
 
     def peers(self) -> list[Contender]:
         return [Contender("nonzero", torch.nonzero, yardstick=True)]

@@ -3,9 +3,9 @@
 import pytest
 import transformers
 
-import kops.transformers
 from bench import llama
 from kops._timing import QUICK
+from kops.transformers._attention import attention
 
 
 @pytest.fixture(autouse=True)
@@ -22,11 +22,11 @@ def test_every_case_is_timed(capsys):
 
 def test_lost_masks_are_noticed(capsys):
     def unmasked(module, q, k, v, _mask, **_):
-        return kops.transformers.attention(module, q, k, v, None, is_causal=False)
+        return attention(module, q, k, v, None, is_causal=False)
 
     transformers.AttentionInterface.register("kops", unmasked)
     try:
         assert llama.main() == 1
     finally:
-        transformers.AttentionInterface.register("kops", kops.transformers.attention)
+        transformers.AttentionInterface.register("kops", attention)
     assert capsys.readouterr().out.count("FAILED") == 4

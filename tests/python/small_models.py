@@ -5,7 +5,7 @@ import copy
 import torch
 import transformers
 
-import kops.transformers
+import kops.transformers  # noqa: F401
 
 VOCABULARY, WINDOW = 97, 6
 COMMON = {
@@ -60,7 +60,7 @@ def twins(name, device, **settings):
         model = model_class._from_config(copy.deepcopy(config), attn_implementation=implementation)
         return model.to(device).eval()
 
-    return build(kops.transformers.NAME), build("eager")
+    return build("kops"), build("eager")
 
 
 def in_bfloat16(model):

@@ -47,6 +47,7 @@ INVALID = {
     r"^seed: .*forward call": lambda: kops.attention_backward(*BACKWARD, dropout=0.1),
     r"^bias_grad: .*no bias": lambda: kops.attention_backward(*BACKWARD, bias_grad=True),
     r"^kops_attention_backward: dout: ": lambda: kops.attention_backward(Q[:, 1:], *BACKWARD[1:]),
+    r"^path: .*got 3": lambda: kops.set_cache_dir(3),
     r"^outs: .*at least 1": lambda: kops.merge_attention([], []),
     r"^outs: .*list of arrays, got ndarray": lambda: kops.merge_attention(Q, LSE),
     r"^outs: .*DLPack, got str": lambda: kops.merge_attention([Q, "Q"], [LSE, LSE]),

@@ -35,7 +35,7 @@ def test_import_loads_only_the_standard_library():
 def test_sparse_is_imported_on_first_use_and_loads_no_framework_but_numpy():
     assert run("""
         import sys, kops
-        print(kops.sparse.fixed(64, 16).blocks, hasattr(kops, "dense"))
+        print(kops.sparse.fixed(64, 16).num_blocks, hasattr(kops, "dense"))
         print(*{"torch", "jax", "cupy"} & set(sys.modules))
     """) == ["16", "False"]
 

@@ -66,7 +66,7 @@ def test_bigbird_depends_on_its_seed_alone():
     assert pickle.dumps((random.getstate(), np.random.get_state())) == before
     assert layout == bigbird(4096, 16, seed=0) != bigbird(4096, 16, seed=1)
     # Models are trained on these draws, so a release must not change them.
-    assert (layout.blocks, np.flatnonzero(layout.grid[100]).tolist()) == (
+    assert (layout.num_blocks, np.flatnonzero(layout.grid[100]).tolist()) == (
         2027,
         [0, 27, 98, 99, 100, 101, 159],
     )
@@ -103,4 +103,4 @@ def test_from_mask_with_ragged_sides(backend, normal, dtype):
 
 def test_long_sequence():
     layout = sliding_window(131072, 16, radius_tokens=16)
-    assert (layout.shape, layout.blocks) == ((8192, 8192), 3 * 8192 - 2)
+    assert (layout.shape, layout.num_blocks) == ((8192, 8192), 3 * 8192 - 2)

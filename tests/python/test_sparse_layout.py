@@ -17,7 +17,12 @@ EVERYWHERE = on(*BACKENDS)
 
 def test_attributes():
     layout = Layout([[1, 0, 1], [0, 0, 1]], 32)
-    assert (layout.shape, layout.block_size, layout.blocks, layout.density) == ((2, 3), 32, 3, 0.5)
+    assert (layout.shape, layout.block_size, layout.num_blocks, layout.density) == (
+        (2, 3),
+        32,
+        3,
+        0.5,
+    )
     assert layout.grid.dtype == bool
     assert layout.grid.tolist() == [[True, False, True], [False, False, True]]
     with pytest.raises(AttributeError):
@@ -46,7 +51,7 @@ def test_grid_from_an_unknown_producer():
 @pytest.mark.parametrize("blocks", [[[]], np.zeros((0, 3), int), np.zeros((0, 2, 2), int), [[0]]])
 def test_grid_that_keeps_nothing(blocks):
     layout = Layout(blocks, 16)
-    assert (layout.shape, layout.blocks, layout.density) == (np.shape(blocks), 0, 0)
+    assert (layout.shape, layout.num_blocks, layout.density) == (np.shape(blocks), 0, 0)
     assert pickle.loads(pickle.dumps(layout)) == layout
 
 
@@ -124,7 +129,7 @@ def test_conversions(backend, normal, grid):
     np.testing.assert_array_equal(sparse, stored(dense, grid, 16))
     for fill in (0, -np.inf):
         expected = np.where(token_mask(grid, 16), dense, fill)
-        np.testing.assert_array_equal(backend.call(to_dense, sparse, layout, fill), expected)
+        np.testing.assert_array_equal(backend.call(to_dense, sparse, layout, fill=fill), expected)
 
 
 @EVERYWHERE

@@ -185,7 +185,7 @@ def test_softmax_backward_agrees_with_finite_differences(backend, normal):
 @BOTH_DEVICES
 def test_softmax_and_backward_in_place(backend, normal):
     layout = Layout(GRID, 16)
-    x, dout = (backend.put(normal(2, layout.blocks, 16, 16)) for _ in range(2))
+    x, dout = (backend.put(normal(2, layout.num_blocks, 16, 16)) for _ in range(2))
     out = softmax(x, layout)
     dx = softmax_backward(dout, out, layout)
     assert softmax(x, layout, out=x) is x

@@ -16,7 +16,8 @@ from transformers import masking_utils as masks
 
 import kops
 import torch_reference as reference
-from kops.transformers import attention, make_mask
+from kops.transformers._attention import attention
+from kops.transformers._mask import make_mask
 from torch_reference import assert_close, normal, wide
 from torch_reference import seeded as seeded
 

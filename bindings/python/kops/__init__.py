@@ -23,17 +23,10 @@ from kops._errors import (
     NoMemoryError,
     UnsupportedError,
 )
-from kops._execution import (
-    Report,
-    cache_dir,
-    explain,
-    num_threads,
-    options,
-    set_cache_dir,
-    set_num_threads,
-)
+from kops._execution import Report, explain, options
 from kops._native import kops_version as _kops_version
 from kops._operations import add, matmul, softmax, softmax_backward
+from kops._process import cache_dir, num_threads, set_cache_dir, set_num_threads
 from kops._system import SystemInfo, describe_system
 
 __version__ = _kops_version()

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from kops import _native
 from kops._direct._attention import AttentionGradients as AttentionGradients
-from kops._direct._attention import AttentionOptions as AttentionOptions
 from kops._dispatch import dispatch, is_compiling
 from kops._errors import InvalidError
 from kops._frameworks import Array

@@ -22,6 +22,9 @@ class Enum:
             names = ", ".join(map(repr, self._codes))
             raise InvalidError(f"{argument}: expected one of {names}, got {name!r}") from None
 
+    def names(self) -> list[str]:
+        return list(self._codes)
+
     def name(self, code: int) -> str:
         return self._names[code]
 

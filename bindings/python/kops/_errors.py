@@ -27,6 +27,10 @@ class InternalError(Error, RuntimeError):
     """A fault in kops."""
 
 
+# Tracebacks and pickles name a class by its module, which must be the one that is kept for good.
+for _error in (Error, *Error.__subclasses__()):
+    _error.__module__ = "kops"
+
 _BY_STATUS: dict[int, type[Error]] = {
     _native.KOPS_ERR_INVALID: InvalidError,
     _native.KOPS_ERR_UNSUPPORTED: UnsupportedError,
@@ -41,6 +45,11 @@ def from_status(status: int) -> Error:
     if ", got one on " in message:  # The library knows no remedy in Python's terms.
         message += "; move it there with .to(device), cupy.asarray or jax.device_put"
     return _BY_STATUS.get(status, InternalError)(message)
+
+
+def check(status: int) -> None:
+    if status:
+        raise from_status(status)
 
 
 def blame(name: str, cause: BaseException) -> BaseException:

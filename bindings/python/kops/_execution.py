@@ -1,21 +1,21 @@
 """How calls run, as opposed to what they compute: the Python side of kops_exec."""
 
-import operator
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 from kops import _native
 from kops._enums import ORIGIN, TUNE
-from kops._errors import InvalidError, from_status
-from kops._frameworks import Array, Framework, framework_of
+from kops._errors import InvalidError
 
 
-class Report(NamedTuple):
-    """What a call would run, and what it chose from."""
+class Report(SimpleNamespace):
+    """What a call would run, and what it chose from. It is no tuple, so that it can gain fields."""
+
+    __module__ = "kops"
 
     kernel: str
     """The chosen candidate, as "kernel" or "kernel:config". Empty when there is nothing to do."""
@@ -40,38 +40,8 @@ class _Settings(NamedTuple):
 
 _DEFAULTS = _Settings()
 _settings = ContextVar("kops.options", default=_DEFAULTS)
-_native.read_settings_from(_settings.get)
-
-
-def run(operation: Callable[..., int], framework: Framework, *arguments: Array) -> None:
-    """Calls a function of the C module in `framework`, which owns the first array."""
-    first = arguments[0]
-    if type(first) is tuple:
-        first = first[0]
-    flags, tune, kernel, reports = _settings.get()
-    flags |= framework.flags()
-    execution = (framework.lend, framework.stream(first), flags, tune, kernel, reports)
-    status = operation(*arguments, execution)
-    if status:
-        raise from_status(status)
-    if not framework.knows_stream:
-        framework.wait(first)
-
-
-def run_into(
-    outputs: dict[str, Array],
-    operation: Callable[..., int],
-    framework: Framework,
-    *arguments: Array,
-) -> None:
-    """As run(), for a call that writes to arrays of the caller's, given by name."""
-    for name, array in outputs.items():
-        framework_of(name, array).check_output(name, array)
-    run(operation, framework, *arguments)
-    if is_dry_run():
-        return
-    for name, array in outputs.items():
-        framework_of(name, array).mark_written(array)
+current_settings = _settings.get
+_native.read_settings_from(current_settings)
 
 
 def is_dry_run() -> bool:
@@ -147,8 +117,14 @@ class Options(NamedTuple):
         return options(**self._asdict())
 
 
+DEFAULT_OPTIONS = Options()
+
+
 def current_options() -> Options:
-    flags, tune, kernel, _ = _settings.get()
+    settings = _settings.get()
+    if settings is _DEFAULTS:
+        return DEFAULT_OPTIONS
+    flags, tune, kernel, _ = settings
     return Options(
         TUNE.name(tune),
         bool(flags & _native.KOPS_DETERMINISTIC),
@@ -170,48 +146,10 @@ def explain(function: Callable[..., object], /, *args: object, **kwargs: object)
     if len(reports) != 1:
         raise InvalidError(f"function: expected it to call 1 kops operation, got {len(reports)}")
     kernel, origin, workspace_size, candidates, declined, reasons = reports[0]
-    declined = dict(zip(declined, reasons, strict=True))
-    return Report(kernel, ORIGIN.name(origin), workspace_size, candidates, declined)
-
-
-def set_cache_dir(path: str | os.PathLike[str] | None) -> None:
-    """Keeps tuning results in `path` from now on, in the whole process.
-
-    None restores the default: $KOPS_CACHE_DIR, else $XDG_CACHE_HOME/kops, else ~/.cache/kops.
-    """
-    encoded = None if path is None else os.fsencode(path)
-    if encoded is not None and b"\0" in encoded:
-        raise InvalidError(f"path: expected a name without NUL, got {path!r}")
-    status = _native.kops_set_cache_dir(encoded)
-    if status:
-        raise from_status(status)
-
-
-def cache_dir() -> str | None:
-    """Where tuning results are kept now. None when the environment names no place."""
-    status, path = _native.kops_cache_dir()
-    if status:
-        raise from_status(status)
-    return os.fsdecode(path) or None
-
-
-def set_num_threads(count: int) -> None:
-    """Lets each CPU call of this process use up to `count` threads, its caller's included.
-
-    0 restores the default: $KOPS_NUM_THREADS, else the affinity mask capped by the cgroup's quota.
-    Calls that other threads have begun keep their count.
-    """
-    try:
-        status = _native.kops_set_num_threads(operator.index(count))
-    except (TypeError, OverflowError):
-        raise InvalidError(f"count: expected a 64-bit integer, got {count!r}") from None
-    if status:
-        raise from_status(status)
-
-
-def num_threads() -> int:
-    """How many threads a CPU call may use now."""
-    status, count = _native.kops_num_threads()
-    if status:
-        raise from_status(status)
-    return count
+    return Report(
+        kernel=kernel,
+        origin=ORIGIN.name(origin),
+        workspace_size=workspace_size,
+        candidates=candidates,
+        declined=dict(zip(declined, reasons, strict=True)),
+    )

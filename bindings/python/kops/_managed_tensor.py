@@ -1,6 +1,11 @@
 """DLPack's descriptor through ctypes, for memory that no framework exports."""
 
 import ctypes
+import math
+
+from kops import _dlpack
+from kops._errors import InvalidError
+from kops._frameworks import Shape
 
 _NAME = b"dltensor"  # A capsule keeps the address of its name.
 
@@ -31,6 +36,22 @@ class ManagedTensor(ctypes.Structure):
 
     def capsule(self) -> object:
         return _new_capsule(ctypes.addressof(self), _NAME, None)
+
+
+def describe(
+    address: int | None, device: _dlpack.Device, type_name: str, shape: Shape, transposed: bool
+) -> ManagedTensor:
+    """A compact tensor, whose matrices are column-major if `transposed`."""
+    if type_name not in _dlpack.TYPES:
+        raise InvalidError(
+            f"expected a type that kops takes, got {type_name}; convert it with astype"
+        )
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if transposed:
+        strides[-2:] = 1, shape[-2]
+    extents = ctypes.c_int64 * len(shape)
+    element = (*_dlpack.TYPES[type_name], 1)
+    return ManagedTensor(address, device, len(shape), *element, extents(*shape), extents(*strides))
 
 
 def address_in(capsule: object) -> int:

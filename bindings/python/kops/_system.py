@@ -1,13 +1,15 @@
 """What works on this machine."""
 
-from typing import NamedTuple
+from types import SimpleNamespace
 
 from kops import _native
-from kops._errors import from_status
+from kops._errors import check
 
 
-class SystemInfo(NamedTuple):
-    """What `kops info` prints."""
+class SystemInfo(SimpleNamespace):
+    """What `kops info` prints. It is no tuple, so that it can gain fields."""
+
+    __module__ = "kops"
 
     text: str
     """For people. The wording may change."""
@@ -24,6 +26,5 @@ def describe_system(*, self_test: bool = False) -> SystemInfo:
     """
     flags = _native.KOPS_SELF_TEST if self_test else 0
     status, text, json, failures = _native.kops_system_describe(flags)
-    if status:
-        raise from_status(status)
-    return SystemInfo(text, json, failures)
+    check(status)
+    return SystemInfo(text=text, json=json, failures=failures)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from kops._execution import num_threads
+from kops._process import num_threads
 
 PATIENCE_SECONDS = 10.0
 

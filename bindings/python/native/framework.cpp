@@ -54,6 +54,7 @@ PyObject* Framework::adopt(std::unique_ptr<Framework> framework) {
 
 PyObject* Framework::float_type(DLDataType type) const {
   const auto& [f16, bf16, f32, f64] = float_types_;
+  if (type.lanes != 1) return nullptr;
   PyObject* found = Py_None;
   if (type.code == kDLFloat && type.bits == 16) found = f16;
   if (type.code == kDLBfloat && type.bits == 16) found = bf16;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import kops
 from kops._command import bench, cache, tune
-from kops._command.common import CommandError
+from kops._command.common import CommandError, Parser
 
 
 def _info(arguments: argparse.Namespace) -> int:
@@ -19,8 +19,8 @@ def _info(arguments: argparse.Namespace) -> int:
     return 1 if arguments.check and found.failures else 0
 
 
-def _make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="kops", description="Inspects, tunes and times kops.")
+def make_parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="kops", description="Inspects, tunes and times kops.")
     parser.add_argument("--version", action="version", version=f"kops {kops.__version__}")
     parser.set_defaults(cache_dir=None)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exits with 1 when the work failed, and with 2 when it could not begin."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A path can hold any bytes.
-    arguments = _make_parser().parse_args(argv)
+    arguments = make_parser().parse_args(argv)
     try:
         if arguments.cache_dir is not None:
             kops.set_cache_dir(Path(arguments.cache_dir).expanduser())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from kops._command.work import OPERATIONS
+from kops._enums import ACTIVATION
 
 _MAX_SIZE = 2**62
 
@@ -105,7 +106,7 @@ COLUMNS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(_SIZES.split(), _size),
     "window": partial(_size, least=0),
     "layout": _one_of("nn", "nt", "tn", "tt"),
-    "activation": _one_of("none", "relu", "gelu", "gelu_tanh", "silu"),
+    "activation": _one_of(*ACTIVATION.names()),
     "out_dtype": _dtype,
     **dict.fromkeys(("bias", "tf32", "causal"), _truth),
 }

@@ -5,13 +5,20 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import kops
 
 
 class CommandError(Exception):
     """Something that the user must put right before the work can begin."""
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes no abbreviated flags: a script that used one would break when a flag is added."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
 
 
 class Device(NamedTuple):
@@ -27,7 +34,7 @@ def add_cache_option(parser: argparse.ArgumentParser) -> None:
             raise argparse.ArgumentTypeError("expected a directory, got an empty name")
         return text
 
-    text = "the tuning cache (default: $KOPS_CACHE_DIR, else ~/.cache/kops)"
+    text = "the tuning cache (default: $KOPS_CACHE_DIR, else $XDG_CACHE_HOME/kops or ~/.cache/kops)"
     parser.add_argument("--cache-dir", type=directory, metavar="DIR", help=text)
 
 

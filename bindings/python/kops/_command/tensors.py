@@ -3,26 +3,16 @@
 import ctypes
 import math
 import weakref
-from ctypes import byref, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_size_t, c_uint64, c_void_p
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from kops._frameworks.base import DLPACK_CPU, DLPACK_CUDA, Array, Shape
-from kops._managed_tensor import ManagedTensor
+from kops import _dlpack
+from kops._frameworks import Array, Shape
+from kops._managed_tensor import describe
 
-# Each type's code and bits in DLPack.
-_TYPES = {
-    "float16": (2, 16),
-    "bfloat16": (4, 16),
-    "float32": (2, 32),
-    "float64": (2, 64),
-    "int8": (0, 8),
-    "int32": (0, 32),
-    "float8_e4m3fn": (10, 8),
-    "float8_e5m2": (12, 8),
-}
 _ALIGNMENT = 256
 # Large tensors repeat this many values. It is a prime, so that no two nearby rows are alike.
 _DISTINCT_VALUES = 1_048_573
@@ -55,25 +45,13 @@ class Tensor:
 
     def __init__(self, device: "Memory", shape: Shape, dtype: str, transposed: bool) -> None:
         self.device, self.shape, self.dtype = device, shape, dtype
-        code, bits = _TYPES[dtype]
+        _, bits = _dlpack.TYPES[dtype]
         self.nbytes = math.prod(shape) * bits // 8
         self.address = device.allocate(self)
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        if transposed:
-            strides[-2:] = 1, shape[-2]
-        self._managed = ManagedTensor(
-            data=self.address,
-            device=self.__dlpack_device__(),
-            ndim=len(shape),
-            code=code,
-            bits=bits,
-            lanes=1,
-            shape=(c_int64 * len(shape))(*shape),
-            strides=(c_int64 * len(shape))(*strides),
-        )
+        self._managed = describe(self.address, self.__dlpack_device__(), dtype, shape, transposed)
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return (DLPACK_CPU, 0) if self.device.gpu is None else (DLPACK_CUDA, self.device.gpu)
+    def __dlpack_device__(self) -> _dlpack.Device:
+        return _dlpack.HOST if self.device.gpu is None else (_dlpack.CUDA, self.device.gpu)
 
     def __dlpack__(self, **_: object) -> object:
         # It needs no deleter: a call holds its arguments until it returns.
@@ -83,7 +61,7 @@ class Tensor:
         def empty(shape: Shape, dtype: str, device: Memory) -> Tensor:
             return device.empty(shape, dtype)
 
-        return SimpleNamespace(empty=empty, **{name: name for name in _TYPES})
+        return SimpleNamespace(empty=empty, **{name: name for name in _dlpack.TYPES})
 
     def fill(self, values: Array) -> None:
         """Repeats `values`, a vector, over the tensor's memory."""

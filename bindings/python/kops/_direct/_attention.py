@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kops import _native, _results
+from kops._direct._run import run, run_into
 from kops._errors import InvalidError
-from kops._execution import is_dry_run, run, run_into
+from kops._execution import is_dry_run
 from kops._frameworks import Array, framework_of
 from kops._plan import plan_of
 from kops._results import shape_of
@@ -54,6 +55,9 @@ class AttentionGradients(NamedTuple):
     """None unless `bias_grad` asks for it."""
     dsinks: Array | None
     """None without sinks."""
+
+
+AttentionGradients.__module__ = "kops"
 
 
 def attention(

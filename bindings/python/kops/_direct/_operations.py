@@ -6,10 +6,9 @@ Each `opts` tuple holds the fields of the operation's C struct in order; None is
 from typing import Literal
 
 from kops import _native, _results
+from kops._direct._run import compute
 from kops._enums import ACTIVATION
-from kops._errors import InvalidError
-from kops._execution import run, run_into
-from kops._frameworks import Array, DType, framework_of
+from kops._frameworks import Array, DType, Shape, framework_of
 from kops._results import shape_of
 
 
@@ -30,28 +29,30 @@ def matmul(
     framework = framework_of("a", a)
     code = None if activation is None else ACTIVATION.code("activation", activation)
     opts = (alpha, beta, bias, scale_a, scale_b, code, tf32)
-    if out is not None:
-        if out_dtype is not None:
-            _results.check_out_dtype(out, out_dtype)
-        run_into({"out": out}, _native.kops_matmul, framework, a, b, out, opts)
-        return out
-    if beta:
-        raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
-    shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
-    scaled = scale_a is not None or scale_b is not None
-    out = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
-    run(_native.kops_matmul, framework, a, b, out, opts)
-    return framework.finished(a, out)
+    if out is None:
+        _results.check_no_beta(beta)
+    elif out_dtype is not None:
+        _results.check_out_dtype(out, out_dtype)
+
+    def result() -> tuple[Shape, DType]:
+        shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
+        scaled = scale_a is not None or scale_b is not None
+        return shape, _results.matmul_dtype(framework, a, out_dtype, scaled)
+
+    return compute(
+        _native.kops_matmul, framework, (a, b), out, opts, result=result, keeps_subclass=True
+    )
 
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
-    framework = framework_of("x", x)
-    if out is not None:
-        run_into({"out": out}, _native.kops_add, framework, x, y, out)
-        return out
-    out = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
-    run(_native.kops_add, framework, x, y, out)
-    return framework.finished(x, out)
+    return compute(
+        _native.kops_add,
+        framework_of("x", x),
+        (x, y),
+        out,
+        result=lambda: (_results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype),
+        keeps_subclass=True,
+    )
 
 
 def softmax(
@@ -64,14 +65,15 @@ def softmax(
     log: bool = False,
     out: Array | None = None,
 ) -> Array:
-    framework = framework_of("x", x)
-    opts = (axis, scale, bias, mask, log)
-    if out is not None:
-        run_into({"out": out}, _native.kops_softmax, framework, x, out, opts)
-        return out
-    out = framework.empty(x, shape_of("x", x), x.dtype)
-    run(_native.kops_softmax, framework, x, out, opts)
-    return framework.finished(x, out)
+    return compute(
+        _native.kops_softmax,
+        framework_of("x", x),
+        (x,),
+        out,
+        (axis, scale, bias, mask, log),
+        result=lambda: (shape_of("x", x), x.dtype),
+        keeps_subclass=True,
+    )
 
 
 def softmax_backward(
@@ -84,11 +86,13 @@ def softmax_backward(
     log: bool = False,
     dx: Array | None = None,
 ) -> Array:
-    framework = framework_of("dout", dout)
-    opts = (axis, scale, None, mask, log)
-    if dx is not None:
-        run_into({"dx": dx}, _native.kops_softmax_backward, framework, dout, out, dx, opts)
-        return dx
-    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
-    run(_native.kops_softmax_backward, framework, dout, out, dx, opts)
-    return framework.finished(dout, dx)
+    return compute(
+        _native.kops_softmax_backward,
+        framework_of("dout", dout),
+        (dout, out),
+        dx,
+        (axis, scale, None, mask, log),
+        result=lambda: (shape_of("dout", dout), dout.dtype),
+        out_name="dx",
+        keeps_subclass=True,
+    )

@@ -3,6 +3,6 @@
 A framework's module is imported only once one of its arrays has arrived.
 """
 
-from kops._frameworks.base import Array, DType, Framework, Shape, framework_of
+from kops._frameworks.base import Array, DType, Framework, Shape, framework_of, register
 
-__all__ = ["Array", "DType", "Framework", "Shape", "framework_of"]
+__all__ = ["Array", "DType", "Framework", "Shape", "framework_of", "register"]

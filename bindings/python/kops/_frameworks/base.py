@@ -4,22 +4,12 @@ import importlib
 import sys
 from typing import Any, TypeAlias
 
-from kops import _native
+from kops import _dlpack, _native
 from kops._errors import InvalidError, blame
 
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
-
-DLPACK_VERSION = (1, 2)
-DLPACK_CPU = 1
-DLPACK_CUDA = 2
-_DLPACK_CUDA_MANAGED = 13
-_ON_GPU = (DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
-_LEGACY_STREAM = 1  # DLPack's number for it; the CUDA handle is 0
-
-# The types of ml_dtypes, which NumPy does not export, and their codes in DLPack.
-NARROW_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 
 
 class Framework:
@@ -47,9 +37,7 @@ class Framework:
 
     def dtype(self, like: Array, name: str) -> DType:
         """The framework's type of that name, for a result."""
-        # Without a width it is no type, as "floating", or differs between frameworks, as "float".
-        is_type = name.startswith(("float", "bfloat", "int")) and not name.isalpha()
-        dtype = self.find_dtype(like, name) if is_type else None
+        dtype = self.find_dtype(like, name) if names_a_result_type(name) else None
         if dtype is None:
             raise InvalidError(
                 f"out_dtype: {type(like).__name__} has no type {name!r} for a result;"
@@ -76,7 +64,7 @@ class Framework:
         """The array's values on the host. It waits for them, and copies them only if it must."""
         import numpy as np
 
-        on_gpu = array.__dlpack_device__()[0] in _ON_GPU
+        on_gpu = array.__dlpack_device__()[0] in _dlpack.ON_GPU
         return np.from_dlpack(array, device="cpu") if on_gpu else np.from_dlpack(array)
 
     def as_index(self, like: Array, index: Array) -> Array:
@@ -108,17 +96,21 @@ class Framework:
     def stream(self, array: Array) -> int | None:
         """The CUDA stream of a call whose first argument is `array`; None on the host."""
         device_type, device_id = array.__dlpack_device__()
-        if device_type not in _ON_GPU:
+        if device_type not in _dlpack.ON_GPU:
             return None
         return _native.work_stream(array, device_type, device_id) if self.has_exchange_api else 0
 
     def wait(self, array: Array) -> None:
         """Returns once the work queued on stream(array) is done."""
         device_type, device_id = array.__dlpack_device__()
-        if device_type in _ON_GPU:
-            from kops._frameworks.cuda_driver import wait_for_default_stream
+        if device_type not in _dlpack.ON_GPU:
+            return
+        from kops._frameworks import cuda_driver
 
-            wait_for_default_stream(device_id)
+        # Managed memory names no GPU, so the call may have run on any that is in use.
+        is_managed = device_type == _dlpack.CUDA_MANAGED
+        for gpu in cuda_driver.started_gpus() if is_managed else (device_id,):
+            cuda_driver.wait_for_default_stream(gpu)
 
     def resolve(self, array: Array) -> Array:
         """The array in a form whose memory holds its values. Raises if kops must not read it."""
@@ -130,10 +122,10 @@ class Framework:
     def capsule(self, array: Array, stream: int | None) -> object:
         """Exports the array, so that work queued on `stream` sees what was written to it."""
         if stream is not None:
-            on_gpu = array.__dlpack_device__()[0] in _ON_GPU
-            stream = (stream or _LEGACY_STREAM) if on_gpu else None
+            on_gpu = array.__dlpack_device__()[0] in _dlpack.ON_GPU
+            stream = (stream or _dlpack.LEGACY_STREAM) if on_gpu else None
         try:
-            return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
+            return array.__dlpack__(stream=stream, max_version=_dlpack.VERSION)
         except TypeError:
             return array.__dlpack__(stream=stream)
 
@@ -147,6 +139,11 @@ class Framework:
         if owner.has_exchange_api and (owner is self or stream is None):
             return array
         return owner.capsule(array, stream)
+
+
+def names_a_result_type(name: str) -> bool:
+    """Without a width it is no type, as "floating", or differs between frameworks, as "float"."""
+    return name.startswith(("float", "bfloat", "int")) and not name.isalpha()
 
 
 def narrow_float(name: str) -> DType | None:
@@ -168,6 +165,11 @@ _KNOWN = {
 }
 _by_type: dict[type, Framework] = {}
 _by_package: dict[str, Framework] = {}
+
+
+def register(array_type: type, framework: Framework) -> None:
+    """For a kind of array that kops itself defines."""
+    _by_type[array_type] = framework
 
 
 def _known_framework(array: Array) -> Framework | None:

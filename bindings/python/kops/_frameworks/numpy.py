@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from kops import _native
+from kops import _dlpack, _native
 from kops._errors import InvalidError
-from kops._frameworks.base import NARROW_CODES, Array, DType, Framework, Shape, narrow_float
+from kops._frameworks.base import Array, DType, Framework, Shape, narrow_float
 
 
 class NumPy(Framework):
@@ -62,7 +62,8 @@ class NumPy(Framework):
         return array
 
     def capsule(self, array: Array, stream: int | None) -> object:
-        code = NARROW_CODES.get(array.dtype.type.__name__)
-        if code is None:
+        name = array.dtype.type.__name__
+        if name not in _dlpack.NARROW_TYPES:
             return super().capsule(array, stream)
+        code, _ = _dlpack.NARROW_TYPES[name]
         return super().capsule(array.view(f"u{array.itemsize}"), stream), code

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from kops import _native
+from kops import _dlpack, _native
 from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks import torch_state
-from kops._frameworks.base import DLPACK_CUDA, Array, DType, Framework, Shape
+from kops._frameworks.base import Array, DType, Framework, Shape
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
@@ -81,7 +81,7 @@ class Torch(Framework):
         return draw_seed(like)
 
     def flags(self) -> int:
-        return _native.KOPS_DETERMINISTIC if torch.are_deterministic_algorithms_enabled() else 0
+        return _native.KOPS_DETERMINISTIC if torch_state.is_deterministic() else 0
 
     def check_output(self, name: str, array: Array) -> None:
         if array.is_neg():
@@ -98,11 +98,13 @@ class Torch(Framework):
         if not array.is_cuda:
             return None
         if self.has_exchange_api:
-            return _native.work_stream(array, DLPACK_CUDA, array.get_device())
+            return _native.work_stream(array, _dlpack.CUDA, array.get_device())
         return int(torch.cuda.current_stream(array.device).cuda_stream)
 
     def resolve(self, array: Array) -> Array:
         # A lazy conjugate needs nothing: it changes only complex types, which the library refuses.
+        if array.requires_grad:  # which __dlpack__ refuses
+            array = array.detach()
         return array.resolve_neg() if array.is_neg() else array
 
     def check_guest(self, array: Array) -> None:
@@ -114,6 +116,9 @@ class Torch(Framework):
 
     def capsule(self, array: Array, stream: int | None) -> object:
         if not array.is_cuda:
-            return super().capsule(array.detach(), None)
+            return super().capsule(array, None)
+        # __dlpack__ refuses the per-thread stream, which always waits for the legacy one.
+        if stream == _dlpack.PER_THREAD_STREAM:
+            stream = _dlpack.LEGACY_STREAM
         with torch.cuda.device(array.device):  # __dlpack__ serves only the current device
-            return super().capsule(array.detach(), stream)
+            return super().capsule(array, stream)

@@ -11,8 +11,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from kops._frameworks import Array, DType, Framework, Shape, base
-from kops.jax._dlpack import Device, address_of, describe
+from kops._dlpack import Device
+from kops._frameworks import Array, DType, Framework, Shape, register
+from kops._managed_tensor import address_in, describe
+from kops._results import type_name
 
 
 @dataclass(slots=True)
@@ -49,8 +51,9 @@ class Buffer:
     def __dlpack__(self) -> object:
         if self.memory is not None and not self.is_view:
             return self.memory.__dlpack__()
-        address = None if self.memory is None else address_of(self.memory)
-        tensor = describe(address, self.site.device, self.dtype, self.shape, self.is_transposed)
+        address = None if self.memory is None else address_in(self.memory.__dlpack__())
+        name = type_name(self.dtype)
+        tensor = describe(address, self.site.device, name, self.shape, self.is_transposed)
         self.descriptor = tensor
         return tensor.capsule()
 
@@ -82,4 +85,4 @@ class _Xla(Framework):
         return array.__dlpack__()
 
 
-base._by_type[Buffer] = _Xla()
+register(Buffer, _Xla())

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
+from kops._dlpack import CPU, HOST, Device
 from kops._errors import UnsupportedError
 from kops._execution import Options, explain
 from kops._frameworks import Array, DType, Shape
-from kops._frameworks.base import DLPACK_CPU
 from kops.jax._buffers import Buffer, Site
-from kops.jax._dlpack import Device
 
 try:
     from jax.experimental.buffer_callback import buffer_callback
@@ -26,8 +25,6 @@ except ImportError as error:
         f"kops needs jax.experimental.buffer_callback, which JAX {jax.__version__} lacks;"
         " install a JAX that has it, such as 0.10 or 0.11"
     ) from error
-
-HOST = (DLPACK_CPU, 0)
 
 Signature = tuple[tuple[str, Shape, DType], ...]
 """The name, shape and type of each operand."""
@@ -114,7 +111,7 @@ def _callback(call: LibraryCall, signature: Signature) -> Callable[..., None]:
 
     def callback(xla: Any, outputs: list[Array], *inputs: Array) -> None:
         device = inputs[0].__dlpack_device__()
-        stream = None if device[0] == DLPACK_CPU else xla.stream
+        stream = None if device[0] == CPU else xla.stream
         site = Site(device, stream, map(outputs.__getitem__, allocated))
         operands = {
             name: Buffer(site, shape, dtype, memory)

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 import jax
 
+from kops._dlpack import CUDA, HOST, Device
 from kops._errors import InvalidError, UnsupportedError
 from kops._frameworks import Array
-from kops._frameworks.base import DLPACK_CPU, DLPACK_CUDA
-from kops.jax._dlpack import Device
 
 
 def device_of(arrays: Iterable[Array]) -> Device:
@@ -16,7 +15,7 @@ def device_of(arrays: Iterable[Array]) -> Device:
     device = next(committed, jax.config.jax_default_device)
     if device is None or isinstance(device, str):
         device = jax.local_devices(backend=device)[0]
-    return (DLPACK_CPU, 0) if device.platform == "cpu" else (DLPACK_CUDA, device.local_hardware_id)
+    return HOST if device.platform == "cpu" else (CUDA, device.local_hardware_id)
 
 
 def check_same_devices(operands: dict[str, Array]) -> None:

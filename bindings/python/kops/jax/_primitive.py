@@ -14,10 +14,10 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from kops._dlpack import CUDA, HOST
 from kops._errors import UnsupportedError
 from kops._execution import Options, current_options, is_dry_run
 from kops._frameworks import Array
-from kops._frameworks.base import DLPACK_CUDA
 from kops.jax import _launch, _placement
 from kops.jax._axes import Batch
 from kops.jax._buffers import Buffer
@@ -120,7 +120,7 @@ def _evaluate_types(*types: Any, operation: Operation, names: tuple[str, ...]) -
 def _lower(context: Any, *values: Any, operation: Operation, names: tuple[str, ...]) -> Any:
     if operation.execution.kernel:
         on_gpu = "cuda" in context.module_context.platforms
-        device = (DLPACK_CUDA, 0) if on_gpu else _launch.HOST
+        device = (CUDA, 0) if on_gpu else HOST
         _launch.check_forced_kernel(operation, signature_of(names, context.avals_in), device)
     rule = mlir.lower_fun(functools.partial(operation.lower, names), multiple_results=True)
     return rule(context, *values)

@@ -90,7 +90,7 @@ class _OverRows(Operation):
         """The head, block row and block column of each block of a sparse tensor."""
         grid = self.layout.grid
         if grid.ndim == 2:
-            heads = padded(sparse.shape, 3)[-3] // max(self.layout.blocks, 1)
+            heads = padded(sparse.shape, 3)[-3] // max(self.layout.num_blocks, 1)
             grid = np.broadcast_to(grid, (heads, *grid.shape))
         return np.nonzero(grid)
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kops import _dlpack
 from kops._errors import InvalidError, blame
 from kops._frameworks import Array, framework_of
-from kops._frameworks.base import DLPACK_CPU, DLPACK_CUDA
 
 HostArray: TypeAlias = np.ndarray[Any, Any]
 
@@ -29,11 +29,10 @@ def read_integer(name: str, value: Any, least: int = 0) -> int:
 
 def read_matrices(name: str, given: Array) -> HostArray:
     """A matrix of bools or integers, or one for each head, from any array or from nested lists."""
+    is_array = hasattr(given, "__dlpack__")
+    owner = framework_of(name, given) if is_array else None
     try:
-        is_array = hasattr(given, "__dlpack__")
-        array: HostArray = (
-            framework_of(name, given).to_numpy(given) if is_array else np.array(given)
-        )
+        array: HostArray = owner.to_numpy(owner.resolve(given)) if owner else np.array(given)
     except Exception as error:
         raise blame(name, error) from error
     if array.ndim not in (2, 3):
@@ -46,16 +45,16 @@ def read_matrices(name: str, given: Array) -> HostArray:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def read_device(name: str, place: Any) -> tuple[int, int]:
+def read_device(name: str, place: Any) -> _dlpack.Device:
     """DLPack's type and number for the device of an array, a framework's device, or its name."""
     if hasattr(place, "__dlpack_device__"):
         device_type, number = place.__dlpack_device__()
         return int(device_type), number
     if hasattr(place, "local_hardware_id"):  # JAX
         on_host = place.platform == "cpu"
-        return (DLPACK_CPU, 0) if on_host else (DLPACK_CUDA, place.local_hardware_id)
+        return _dlpack.HOST if on_host else (_dlpack.CUDA, place.local_hardware_id)
     if hasattr(type(place), "pci_bus_id"):  # CuPy
-        return DLPACK_CUDA, place.id
+        return _dlpack.CUDA, place.id
 
     spelled = re.fullmatch(r"(cpu|cuda)(?::(\d{1,9}))?", str(place))
     if spelled is None:
@@ -63,8 +62,8 @@ def read_device(name: str, place: Any) -> tuple[int, int]:
             f'{name}: expected an array, a device, or a name such as "cuda:0", got {place!r}'
         )
     if spelled[1] == "cpu":
-        return DLPACK_CPU, 0
-    return DLPACK_CUDA, int(spelled[2]) if spelled[2] else _current_gpu()
+        return _dlpack.HOST
+    return _dlpack.CUDA, int(spelled[2]) if spelled[2] else _current_gpu()
 
 
 def _current_gpu() -> int:

@@ -31,7 +31,7 @@ def from_dense(dense: Array, layout: Layout) -> Array:
     return kept.ravel().reshape(sparse_shape(shape[:-2], layout))
 
 
-def to_dense(sparse: Array, layout: Layout, fill: float = 0) -> Array:
+def to_dense(sparse: Array, layout: Layout, *, fill: float = 0) -> Array:
     """Returns the [Z, H, M, N] that a sparse tensor stands for, with `fill` in the absent blocks.
 
     Z is left out if `sparse` has none, and then also H, for a single head of a shared layout.
@@ -41,7 +41,7 @@ def to_dense(sparse: Array, layout: Layout, fill: float = 0) -> Array:
     shape = shape_of("sparse", sparse)
     leading = leading_axes(shape, layout)
     if len(shape) > 4 or shape != sparse_shape(leading, layout):
-        blocks = f"H * {layout.blocks}" if len(layout.shape) == 2 else layout.blocks
+        blocks = f"H * {layout.num_blocks}" if len(layout.shape) == 2 else layout.num_blocks
         raise _misfit("sparse", [blocks, layout.block_size, layout.block_size], layout, shape)
 
     batch, heads = (1, 1, *leading)[-2:]

@@ -6,70 +6,40 @@ Each `opts` tuple holds the fields of the operation's C struct in order; None is
 from collections.abc import Callable
 
 from kops import _native
-from kops._execution import run, run_into
-from kops._frameworks import Array, Shape, framework_of
+from kops._direct._run import Operation, compute
+from kops._frameworks import Array, DType, Shape, framework_of
 from kops._plan import plan_of
 from kops._results import shape_of
 from kops.sparse._layout import Layout
 from kops.sparse._shapes import dds_shape, dsd_shape, sdd_shape
 
 
-def _multiply(
-    operation: Callable[..., int],
-    result_shape: Callable[[Shape, Shape, Layout, bool], Shape],
-    a: Array,
-    b: Array,
-    layout: Layout,
-    transposed: bool,
-    tf32: bool,
-    out: Array | None,
-) -> Array:
-    framework = framework_of("a", a)
-    plan = plan_of(layout)
-    opts = (transposed, tf32)
-    if out is not None:
-        run_into({"out": out}, operation, framework, a, b, plan, out, opts)
-        return out
-    shape = result_shape(shape_of("a", a), shape_of("b", b), layout, transposed)
-    out = framework.empty(a, shape, a.dtype)
-    run(operation, framework, a, b, plan, out, opts)
-    return out
+def _product(
+    operation: Operation, result_shape: Callable[[Shape, Shape, Layout, bool], Shape]
+) -> Callable[..., Array]:
+    def multiply(
+        a: Array,
+        b: Array,
+        layout: Layout,
+        *,
+        transpose_sparse: bool = False,
+        tf32: bool = False,
+        out: Array | None = None,
+    ) -> Array:
+        def result() -> tuple[Shape, DType]:
+            shapes = shape_of("a", a), shape_of("b", b)
+            return result_shape(*shapes, layout, transpose_sparse), a.dtype
+
+        framework = framework_of("a", a)
+        inputs, opts = (a, b, plan_of(layout)), (transpose_sparse, tf32)
+        return compute(operation, framework, inputs, out, opts, result=result)
+
+    return multiply
 
 
-def sdd(
-    a: Array,
-    b: Array,
-    layout: Layout,
-    *,
-    transpose_sparse: bool = False,
-    tf32: bool = False,
-    out: Array | None = None,
-) -> Array:
-    return _multiply(_native.kops_sparse_sdd, sdd_shape, a, b, layout, transpose_sparse, tf32, out)
-
-
-def dsd(
-    a: Array,
-    b: Array,
-    layout: Layout,
-    *,
-    transpose_sparse: bool = False,
-    tf32: bool = False,
-    out: Array | None = None,
-) -> Array:
-    return _multiply(_native.kops_sparse_dsd, dsd_shape, a, b, layout, transpose_sparse, tf32, out)
-
-
-def dds(
-    a: Array,
-    b: Array,
-    layout: Layout,
-    *,
-    transpose_sparse: bool = False,
-    tf32: bool = False,
-    out: Array | None = None,
-) -> Array:
-    return _multiply(_native.kops_sparse_dds, dds_shape, a, b, layout, transpose_sparse, tf32, out)
+sdd = _product(_native.kops_sparse_sdd, sdd_shape)
+dsd = _product(_native.kops_sparse_dsd, dsd_shape)
+dds = _product(_native.kops_sparse_dds, dds_shape)
 
 
 def softmax(
@@ -85,27 +55,25 @@ def softmax(
     nan_if_hidden: bool = False,
     out: Array | None = None,
 ) -> Array:
-    framework = framework_of("x", x)
-    plan = plan_of(layout)
-    opts = (scale, bias, key_bias, mask, causal, q_position, nan_if_hidden)
-    if out is not None:
-        run_into({"out": out}, _native.kops_sparse_softmax, framework, x, plan, out, opts)
-        return out
-    out = framework.empty(x, shape_of("x", x), x.dtype)
-    run(_native.kops_sparse_softmax, framework, x, plan, out, opts)
-    return out
+    return compute(
+        _native.kops_sparse_softmax,
+        framework_of("x", x),
+        (x, plan_of(layout)),
+        out,
+        (scale, bias, key_bias, mask, causal, q_position, nan_if_hidden),
+        result=lambda: (shape_of("x", x), x.dtype),
+    )
 
 
 def softmax_backward(
     dout: Array, out: Array, layout: Layout, *, scale: float = 1.0, dx: Array | None = None
 ) -> Array:
-    framework = framework_of("dout", dout)
-    operation = _native.kops_sparse_softmax_backward
-    plan = plan_of(layout)
-    opts = (scale, None, None, None, None, None, None)
-    if dx is not None:
-        run_into({"dx": dx}, operation, framework, dout, out, plan, dx, opts)
-        return dx
-    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
-    run(operation, framework, dout, out, plan, dx, opts)
-    return dx
+    return compute(
+        _native.kops_sparse_softmax_backward,
+        framework_of("dout", dout),
+        (dout, out, plan_of(layout)),
+        dx,
+        (scale, None, None, None, None, None, None),
+        result=lambda: (shape_of("dout", dout), dout.dtype),
+        out_name="dx",
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kops import _native
-from kops._errors import from_status
+from kops._errors import check, from_status
 from kops._frameworks import Array, Shape, framework_of
 from kops.sparse import _picture
 from kops.sparse._arguments import HostArray, read_device, read_integer, read_matrices
@@ -27,7 +27,7 @@ class Layout:
     """
 
     __module__ = "kops.sparse"
-    __slots__ = ("__weakref__", "_bits", "_block_size", "_blocks", "_plan", "_shape", "_text")
+    __slots__ = ("__weakref__", "_bits", "_block_size", "_count", "_plan", "_shape", "_text")
 
     def __init__(self, blocks: Array, block_size: int) -> None:
         self._block_size = read_integer("block_size", block_size)
@@ -35,7 +35,7 @@ class Layout:
         self._plan = _make_plan(grid, self._block_size)
         self._shape: Shape = grid.shape
         kept = grid.astype(bool, copy=False)
-        self._blocks = int(np.count_nonzero(kept))
+        self._count = int(np.count_nonzero(kept))
         self._bits = np.packbits(kept).tobytes()
         # Stored, not computed on demand, so that Dynamo can read it as a constant.
         extents = "x".join(map(str, self._shape))
@@ -51,14 +51,14 @@ class Layout:
         return self._shape
 
     @property
-    def blocks(self) -> int:
+    def num_blocks(self) -> int:
         """The number of ones in the grid."""
-        return self._blocks
+        return self._count
 
     @property
     def density(self) -> float:
         """The share of the grid that is kept."""
-        return self._blocks / max(math.prod(self._shape), 1)
+        return self._count / max(math.prod(self._shape), 1)
 
     @property
     def grid(self) -> HostArray:
@@ -71,9 +71,7 @@ class Layout:
         Args:
             device: An array on it, a device of PyTorch, JAX or CuPy, or a name such as "cuda:0".
         """
-        status = _native.kops_layout_prepare(self._plan, read_device("device", device))
-        if status:
-            raise from_status(status)
+        check(_native.kops_layout_prepare(self._plan, read_device("device", device)))
 
     def _identity(self) -> tuple[bytes, Shape, int]:
         return self._bits, self._shape, self._block_size
@@ -107,7 +105,7 @@ class Layout:
 
     def _summary(self) -> str:
         shape = " x ".join(map(str, self._shape))
-        return f"{shape}, block size {self._block_size}, {self._blocks} kept ({self.density:.1%})"
+        return f"{shape}, block size {self._block_size}, {self._count} kept ({self.density:.1%})"
 
 
 def from_text(text: str) -> Layout:

@@ -7,7 +7,7 @@ from kops.sparse._layout import Layout
 
 def sparse_shape(leading: Shape, layout: Layout) -> Shape:
     """Of the sparse tensor that goes with dense ones whose leading axes are [Z, H], [H] or []."""
-    blocks, size = layout.blocks, layout.block_size
+    blocks, size = layout.num_blocks, layout.block_size
     if leading and len(layout.shape) == 2:
         blocks *= leading[-1]
     return (*leading[:-1], blocks, size, size)
@@ -17,7 +17,7 @@ def leading_axes(sparse: Shape, layout: Layout) -> Shape:
     """The [Z, H] that a sparse tensor stands for, less the axes that nothing speaks of."""
     heads = layout.shape[:-2]
     if not heads and len(sparse) > 2:
-        count = sparse[-3] // layout.blocks if layout.blocks else 1
+        count = sparse[-3] // layout.num_blocks if layout.num_blocks else 1
         if count != 1 or len(sparse) > 3:
             heads = (count,)
     return sparse[:-3] + heads

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kops import _direct, _native, _results
-from kops._attention import AttentionGradients
+from kops._direct._attention import AttentionGradients
 from kops._errors import InvalidError
 from kops._frameworks.torch import draw_seed
 from kops.torch import _tensors
@@ -63,6 +63,8 @@ def attention(
     if dtype is not None:
         q, k, v = _tensors.cast(dtype, q, k, v)
         options["bias"] = _tensors.cast_bias(dtype, options.get("bias"))
+    if options.get("dropout") and options.get("seed") is None and not _tensors.is_explaining():
+        options["seed"] = draw_seed(q)
     terms = _read_terms(q, **options)
     result, lse = _ATTENTION(q, k, v, *terms, heads_first)
     if out is not None and q.dim() == 3:
@@ -88,7 +90,7 @@ def attention_backward(
     if dtype is not None:
         dout, q, k, v, out = _tensors.cast(dtype, dout, q, k, v, out)
         options["bias"] = _tensors.cast_bias(dtype, options.get("bias"))
-    terms = _read_terms(dout, draws_seed=False, **options)
+    terms = _read_terms(dout, **options)
     dq, dk, dv, dbias, dsinks = _BACKWARD(dout, q, k, v, out, lse, dlse, *terms, bool(bias_grad))
     has_sinks = terms.sinks is not None
     return AttentionGradients(
@@ -98,7 +100,7 @@ def attention_backward(
 
 def operand_gradients(dout: Tensor, *saved: Tensor, **options: Any) -> tuple[Tensor, ...]:
     """(dq, dk, dv) from q, k, v, out and lse, for a backward pass: autocast has no say there."""
-    terms = _read_terms(dout, draws_seed=False, **options)
+    terms = _read_terms(dout, **options)
     return tuple(_BACKWARD(_tensors.as_dout(dout), *saved, None, *terms, False)[:3])
 
 
@@ -106,7 +108,6 @@ def _read_terms(
     like: Tensor,
     /,
     *,
-    draws_seed: bool = True,
     scale: float | None = None,
     causal: bool = False,
     window: Any = (None, None),
@@ -127,17 +128,14 @@ def _read_terms(
     max_k_len: int | None = None,
     page_table: Tensor | None = None,
 ) -> _Terms:
-    if not isinstance(window, (tuple, list)) or len(window) != 2:
+    if window is None:
+        window = (None, None)
+    elif not isinstance(window, (tuple, list)) or len(window) != 2:
         raise InvalidError(f"window: expected a pair (left, right), got {window!r}")
     _tensors.check_constants(
         scale=scale, softcap=softcap, alibi_slopes=alibi_slopes, dropout=dropout
     )
-    if not dropout:
-        seed = None
-    elif seed is not None:
-        seed = _seed_as_array(like, seed)
-    elif draws_seed and not _tensors.is_explaining():
-        seed = draw_seed(like)
+    seed = _seed_as_array(like, seed) if dropout and seed is not None else None
     return _Terms(
         bias, sinks, mask, alibi_slopes, seed, q_starts, q_lens, k_starts, k_lens, page_table,
         scale, bool(causal), window[0], window[1], q_position, softcap, dropout or 0.0,

@@ -10,6 +10,7 @@ from torch.nn import functional
 from kops import _direct, _native, _results
 from kops._enums import ACTIVATION
 from kops._errors import InvalidError
+from kops._frameworks.base import names_a_result_type
 from kops.torch import _tensors
 from kops.torch._operator import Arguments, Gradients, Operator
 
@@ -37,8 +38,8 @@ def matmul(
 ) -> Tensor:
     _tensors.check_constants(alpha=alpha, beta=beta)
     out_dtype = _read_dtype(out_dtype, out)
-    if beta and out is None:
-        raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
+    if out is None:
+        _results.check_no_beta(beta)
     dtype = _tensors.autocast_dtype(a, out)
     if dtype is not None and a.dtype in _tensors.AUTOCAST_TYPES:
         a, b = _tensors.cast(dtype, a, b)
@@ -56,7 +57,8 @@ def matmul(
 def _read_dtype(out_dtype: Any, out: Tensor | None) -> torch.dtype | None:
     dtype = out_dtype
     if dtype is not None and not isinstance(dtype, torch.dtype):
-        dtype = getattr(torch, dtype if isinstance(dtype, str) else _results.type_name(dtype), None)
+        name = dtype if isinstance(dtype, str) else _results.spell_type(dtype)
+        dtype = getattr(torch, name, None) if names_a_result_type(name) else None
         if not isinstance(dtype, torch.dtype):
             raise InvalidError(f'out_dtype: expected a type such as "float32", got {out_dtype!r}')
     if out is None:

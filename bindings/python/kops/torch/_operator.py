@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
+from kops._execution import current_options
 from kops._frameworks.torch_state import has_storage, is_transformed, is_watched
 from kops._plan import plan_of
 from kops.torch import _options
@@ -122,7 +123,7 @@ class Operator:
         return type(name, (torch.autograd.Function,), members)
 
     def _prepare_backward(self, ctx: Any, inputs: Arguments, output: Any) -> None:
-        ctx.options, ctx.input_count = _options.current(), len(inputs)
+        ctx.options, ctx.input_count = current_options(), len(inputs)
         if self._save is not None:
             self._save(ctx, inputs, output)
 

@@ -9,34 +9,29 @@ import functools
 from collections.abc import Callable
 from typing import TypeVar
 
-from kops._execution import _DEFAULTS, Options, _settings, current_options
+from kops._execution import DEFAULT_OPTIONS, Options, current_options
 
 Result = TypeVar("Result")
-
-_UNSET = Options()
-
-
-def current() -> Options:
-    """current_options(), with nothing to decode outside a block of kops.options."""
-    return _UNSET if _settings.get() is _DEFAULTS else current_options()
 
 
 @functools.cache
 def _to_text(options: Options) -> str:
+    if options == DEFAULT_OPTIONS:
+        return ""
     tune, deterministic, kernel, check_indices = options
-    return f"{tune} {deterministic:d} {check_indices:d} {kernel}" if options != _UNSET else ""
+    return f"{tune} {deterministic:d} {check_indices:d} {kernel}"
 
 
 @functools.cache
 def from_text(text: str) -> Options:
     if not text:
-        return _UNSET
+        return DEFAULT_OPTIONS
     tune, deterministic, check_indices, kernel = text.split(" ", 3)
     return Options(tune, deterministic == "1", kernel, check_indices == "1")
 
 
 def run_under(options: Options, function: Callable[..., Result], *args: object) -> Result:
-    if options == current():
+    if options == current_options():
         return function(*args)
     with options.applied():
         return function(*args)
@@ -49,5 +44,5 @@ def for_backward(options: Options) -> Options:
 
 def __getattr__(name: str) -> str:
     if name == "in_force":
-        return _to_text(current())
+        return _to_text(current_options())
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

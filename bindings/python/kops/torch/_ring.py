@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 
 from kops import _direct
 from kops._errors import Error, InvalidError, UnsupportedError
-from kops._execution import explain
+from kops._execution import current_options, explain
 from kops.torch import _options, _tensors
 from kops.torch._operator import Gradients
 from kops.torch._ring_link import Ring
@@ -184,7 +184,7 @@ class _RingAttention(torch.autograd.Function):
 
         ctx.save_for_backward(q, k, v, sinks, out, lse)
         ctx.set_materialize_grads(False)
-        ctx.ring, ctx.plan, ctx.options = ring, plan, _options.for_backward(_options.current())
+        ctx.ring, ctx.plan, ctx.options = ring, plan, _options.for_backward(current_options())
         return out, lse
 
     @staticmethod

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 import kops
+from kops._execution import current_options
 from kops.torch import _attention, _options
 from kops.torch._operator import Gradients
 
@@ -63,7 +64,7 @@ class KopsSdpa(torch.autograd.Function):
     ) -> Tensor:
         out, lse = _forward(query, key, value, causal, scale, return_lse=True)
         ctx.save_for_backward(query, key, value, out, lse)
-        ctx.causal, ctx.scale, ctx.options = causal, scale, _options.current()
+        ctx.causal, ctx.scale, ctx.options = causal, scale, current_options()
         return out
 
     @staticmethod

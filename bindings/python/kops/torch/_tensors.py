@@ -1,12 +1,14 @@
 """What the operations do to tensors on their way in and out: conversion, autocast and `out=`."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kops._errors import InvalidError, UnsupportedError
+from kops._dlpack import NARROW_TYPES
+from kops._errors import InvalidError, UnsupportedError, blame
 from kops._execution import is_dry_run
 from kops._frameworks import framework_of
 
@@ -17,10 +19,22 @@ def as_tensor(name: str, array: Any) -> Tensor:
     """An array of another framework, in a form that autograd can save."""
     if isinstance(array, Tensor):
         return array
-    framework_of(name, array)  # raises for what is no array
-    if hasattr(array, "__array_interface__"):
-        array = array.copy()  # NumPy's may be read-only or reversed, which a tensor cannot be
-    return torch.from_dlpack(array)
+    owner = framework_of(name, array)
+    try:
+        array = owner.resolve(array)
+        is_numpy = isinstance(array, getattr(sys.modules.get("numpy"), "ndarray", ()))
+        return _copy_of_numpy(array) if is_numpy else torch.from_dlpack(array)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise blame(name, error) from error
+
+
+def _copy_of_numpy(array: Any) -> Tensor:
+    """NumPy's array may be read-only or reversed, which a tensor cannot be."""
+    name = array.dtype.type.__name__
+    if name not in NARROW_TYPES:
+        return torch.from_dlpack(array.copy())
+    bits = array.copy().view(f"i{array.itemsize}")
+    return torch.from_dlpack(bits).view(getattr(torch, name))
 
 
 def is_recorded(*values: object) -> bool:

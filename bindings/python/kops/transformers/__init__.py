@@ -19,13 +19,11 @@ if _sdpa_mask is None or "q_offset" not in inspect.signature(_sdpa_mask).paramet
         f" {transformers.__version__}; install 5.17 or later"
     )
 
-from kops.transformers._attention import attention  # noqa: E402
-from kops.transformers._mask import make_mask  # noqa: E402
+from kops.transformers import _attention, _mask  # noqa: E402
 
-__all__ = ["NAME", "attention", "make_mask"]
+# The two functions follow the interfaces of transformers, so kops cannot promise their signatures.
+__all__: list[str] = []
 
-NAME = "kops"
-
-transformers.AttentionInterface.register(NAME, attention)
+transformers.AttentionInterface.register("kops", _attention.attention)
 # Without this, transformers would hand attention() no mask at all, and padding would be lost.
-transformers.AttentionMaskInterface.register(NAME, make_mask)
+transformers.AttentionMaskInterface.register("kops", _mask.make_mask)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kops._frameworks.base import Array, Shape
+from kops._frameworks import Array, Shape
 
 _SAMPLED_ROWS = 16
 

@@ -12,7 +12,7 @@ from kops._command.bench.cases import Case
 from kops._command.bench.peers import Side, summary
 from kops._command.progress import Progress
 from kops._command.tensors import normal_values
-from kops._frameworks.base import Array
+from kops._frameworks import Array
 from kops._timing import Effort, Reading, median_seconds, wait_until_others_sleep
 
 # As a share of the largest value in the row.

@@ -11,7 +11,7 @@ from typing import Any
 import kops
 from kops._command.bench.cases import Unfused
 from kops._command.tensors import Memory, Tensor
-from kops._frameworks.base import Array, Shape
+from kops._frameworks import Array, Shape
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from kops._errors import InvalidError
+from kops.sparse import Layout
+from kops.torch import _sparse
 
 MULTIPLY = "mul"
 """The mode in which a mask hides the entries where it is 0. Any other mode adds the mask."""
@@ -49,6 +51,13 @@ def read_terms(
             wide = torch.promote_types(bias.dtype, torch.float32)
             bias = compact(bias) + compact(attn_mask).to(wide)
     return Terms(bias, key_bias, mask)
+
+
+def softmax_in_place(x: Tensor, layout: Layout, scale: float, terms: Terms) -> Tensor:
+    """As DeepSpeed's: the result takes the memory of `x`, and a hidden row is NaN."""
+    return _sparse.softmax(
+        x, layout, scale=scale, overwrite=True, nan_if_hidden=True, **terms._asdict()
+    )
 
 
 def check_dtype(name: str, term: Tensor | None, dtype: torch.dtype) -> None:

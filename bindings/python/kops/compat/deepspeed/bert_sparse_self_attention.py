@@ -10,6 +10,8 @@ from kops._errors import InvalidError, UnsupportedError
 from kops.compat.deepspeed.sparse_self_attention import DEFAULT_MAX_SEQ_LENGTH, SparseSelfAttention
 from kops.compat.deepspeed.sparsity_config import FixedSparsityConfig, SparsityConfig
 
+__all__ = ["BertSparseSelfAttention"]
+
 _DEFAULT_CONFIG = FixedSparsityConfig(num_heads=4)
 
 # What transformers may pass and this layer cannot honour, in the order of version 4's positions.

@@ -6,6 +6,8 @@ from torch import Tensor
 from kops._errors import InvalidError
 from kops.compat._blocks import BlockMatmul, Blocks
 
+__all__ = ["MatMul"]
+
 _SDD_INNER_MULTIPLE = 16
 
 

@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from kops.compat._blocks import Blocks
-from kops.compat.deepspeed._terms import Terms, check_dtype, read_terms
-from kops.torch import _sparse
+from kops.compat.deepspeed._terms import check_dtype, read_terms, softmax_in_place
+
+__all__ = ["Softmax"]
 
 
 class Softmax:
@@ -21,7 +22,7 @@ class Softmax:
         self.blocks = Blocks.of(layout, block)
         self.layout = self.blocks.grid
         self.spdims = self.layout.shape
-        self.num_blocks = self.blocks.layout.blocks
+        self.num_blocks = self.blocks.layout.num_blocks
         self.block = block
         self.bench = bench
 
@@ -51,15 +52,4 @@ class Softmax:
         check_dtype("key_padding_mask", key_padding_mask, x.dtype)
         check_dtype("attn_mask", attn_mask, x.dtype)
         terms = read_terms(rpe, key_padding_mask, attn_mask, key_padding_mask_mode, attn_mask_mode)
-        return self.normalise(x, float(scale), terms)
-
-    def normalise(self, x: Tensor, scale: float, terms: Terms) -> Tensor:
-        """The call, for terms that have been read already."""
-        return _sparse.softmax(
-            x,
-            self.blocks.layout,
-            scale=scale,
-            overwrite=True,
-            nan_if_hidden=True,
-            **terms._asdict(),
-        )
+        return softmax_in_place(x, self.blocks.layout, float(scale), terms)

@@ -11,6 +11,8 @@ from kops.compat.deepspeed.bert_sparse_self_attention import BertSparseSelfAtten
 from kops.compat.deepspeed.sparse_self_attention import BASE_CONFIG, DEFAULT_MAX_SEQ_LENGTH
 from kops.compat.deepspeed.sparsity_config import SparsityConfig
 
+__all__ = ["SparseAttentionUtils"]
+
 # The rows that come before position 0 in each kind of model's table.
 _RESERVED_POSITIONS = {"bert": 0, "roberta": 2}
 

@@ -7,12 +7,22 @@ from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
 from kops.compat._blocks import Blocks, Product
-from kops.compat.deepspeed._terms import MULTIPLY, Terms, check_dtype, compact, read_terms
+from kops.compat.deepspeed._terms import (
+    MULTIPLY,
+    Terms,
+    check_dtype,
+    compact,
+    read_terms,
+    softmax_in_place,
+)
 from kops.compat.deepspeed.matmul import MatMul
 from kops.compat.deepspeed.softmax import Softmax
 from kops.compat.deepspeed.sparsity_config import SparsityConfig
+from kops.sparse import Layout
 from kops.torch._operations import attention
 from kops.torch._tensors import without_autocast
+
+__all__ = ["SparseSelfAttention"]
 
 DEFAULT_MAX_SEQ_LENGTH = 2048
 BASE_CONFIG = SparsityConfig(num_heads=4)
@@ -153,7 +163,7 @@ class SparseSelfAttention(torch.nn.Module):
         """
         key = _like_query(query, key, value)
         terms = self._read_terms(query.dtype, rpe, key_padding_mask, attn_mask)
-        softmax = self.get_ops(query.shape[1], query.shape[2]).softmax
+        blocks = self.get_ops(query.shape[1], query.shape[2]).softmax.blocks
         bias, key_bias, mask = terms
         if key_bias is not None:
             key_bias = key_bias[:, None, None, :]
@@ -162,17 +172,17 @@ class SparseSelfAttention(torch.nn.Module):
             elif mask is None and self.key_padding_mask_mode == MULTIPLY:
                 mask = key_bias == 0
             else:
-                return _attend_in_steps(query, key, value, softmax, terms)
+                return _attend_in_steps(query, key, value, blocks.layout, terms)
 
         operands = (x.transpose(1, 2) for x in (query, key, value))
-        options = {"layout": softmax.blocks.layout, "bias": bias, "mask": mask}
+        options = {"layout": blocks.layout, "bias": bias, "mask": mask}
         out, lse = without_autocast(
             attention, *operands, heads_first=True, return_lse=True, **options
         )
         out = out.transpose(1, 2)
         if bias is None and mask is None:
             return out
-        is_hidden = lse.isneginf() & softmax.blocks.has_blocks(out.device)
+        is_hidden = lse.isneginf() & blocks.has_blocks(out.device)
         return torch.where(is_hidden.unsqueeze(-1), torch.nan, out)
 
     def _read_terms(
@@ -210,9 +220,8 @@ def _like_query(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return upright if upright.stride(-1) == 1 else upright.contiguous()
 
 
-def _attend_in_steps(q: Tensor, k: Tensor, v: Tensor, softmax: Softmax, terms: Terms) -> Tensor:
+def _attend_in_steps(q: Tensor, k: Tensor, v: Tensor, layout: Layout, terms: Terms) -> Tensor:
     """For a key bias beside another bias. The fused kernel takes one, and their sum is dense."""
-    layout = softmax.blocks.layout
     scores = Product("sdd", layout)(q, k.mT)
-    probabilities = softmax.normalise(scores, q.shape[-1] ** -0.5, terms)
+    probabilities = softmax_in_place(scores, layout, q.shape[-1] ** -0.5, terms)
     return Product("dsd", layout)(probabilities, v)

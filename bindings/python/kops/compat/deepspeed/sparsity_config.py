@@ -14,6 +14,16 @@ from torch import Tensor
 
 from kops._errors import InvalidError, UnsupportedError
 
+__all__ = [
+    "BSLongformerSparsityConfig",
+    "BigBirdSparsityConfig",
+    "DenseSparsityConfig",
+    "FixedSparsityConfig",
+    "LocalSlidingWindowSparsityConfig",
+    "SparsityConfig",
+    "VariableSparsityConfig",
+]
+
 _BIDIRECTIONAL = "bidirectional"
 _UNIDIRECTIONAL = "unidirectional"
 

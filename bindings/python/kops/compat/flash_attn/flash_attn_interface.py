@@ -8,10 +8,21 @@ from torch import Tensor
 import kops
 from kops._frameworks.torch import draw_seed
 from kops.compat.flash_attn._attend import attend
-from kops.compat.flash_attn._kvcache import flash_attn_with_kvcache as flash_attn_with_kvcache
+from kops.compat.flash_attn._kvcache import flash_attn_with_kvcache
 from kops.compat.flash_attn._probabilities import as_batch, signed_probabilities
 from kops.compat.flash_attn._scores import batched_lse, packed_lse, scores_of
 from kops.compat.flash_attn._shapes import check_axes, unbound
+
+__all__ = [
+    "USE_TRITON_ROCM",
+    "flash_attn_func",
+    "flash_attn_kvpacked_func",
+    "flash_attn_qkvpacked_func",
+    "flash_attn_varlen_func",
+    "flash_attn_varlen_kvpacked_func",
+    "flash_attn_varlen_qkvpacked_func",
+    "flash_attn_with_kvcache",
+]
 
 USE_TRITON_ROCM = False
 

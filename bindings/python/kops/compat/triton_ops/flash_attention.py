@@ -6,6 +6,8 @@ from kops._errors import InvalidError
 from kops.torch import scaled_dot_product_attention
 from kops.torch._tensors import without_autocast
 
+__all__ = ["attention"]
+
 
 def attention(
     q: Tensor,

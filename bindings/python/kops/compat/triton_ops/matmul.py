@@ -11,6 +11,8 @@ from kops._errors import InvalidError
 from kops.compat._blocks import torch_allows_tf32
 from kops.torch._tensors import without_autocast
 
+__all__ = ["_matmul", "get_higher_dtype", "matmul"]
+
 _ASCENDING = (torch.int8, torch.float16, torch.bfloat16, torch.float32)
 _FP8_BY_TRITON_NAME = {"fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
 _NATIVE_FP8 = tuple(_FP8_BY_TRITON_NAME.values())

@@ -7,6 +7,14 @@ from torch.nn.functional import embedding
 from kops._errors import InvalidError, UnsupportedError
 from kops.compat.flash_attn._shapes import check_axes
 
+__all__ = [
+    "RotaryEmbedding",
+    "apply_rotary_emb",
+    "apply_rotary_emb_func",
+    "apply_rotary_emb_kv_",
+    "apply_rotary_emb_qkv_",
+]
+
 
 def apply_rotary_emb(
     x: Tensor,

@@ -6,6 +6,8 @@ from torch import Tensor
 from kops._errors import InvalidError
 from kops.compat._blocks import BlockMatmul
 
+__all__ = ["matmul"]
+
 
 class matmul(BlockMatmul):  # noqa: N801
     """`op(a, b)` multiplies, after swapping the last two axes of an operand whose flag is set.

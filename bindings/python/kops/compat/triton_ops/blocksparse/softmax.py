@@ -7,6 +7,8 @@ import kops.sparse
 from kops._errors import InvalidError
 from kops.compat._blocks import Blocks
 
+__all__ = ["softmax"]
+
 
 class softmax:  # noqa: N801
     """`op(a)` normalises the stored entries of each row of a sparse [Z, blocks, block, block].
@@ -72,7 +74,7 @@ class softmax:  # noqa: N801
         return gathered.masked_fill((offset < 0) | (offset >= extent), 0)
 
     def _check(self, rel_logits: Tensor, a: Tensor) -> None:
-        stored = (self.blocks.layout.blocks, self.block, self.block)
+        stored = (self.blocks.layout.num_blocks, self.block, self.block)
         if a.shape[1:] != stored:
             raise InvalidError(f"a: expected a batch of {stored}, got shape {tuple(a.shape)}")
         if (rel_logits.dtype, rel_logits.device) != (a.dtype, a.device):
