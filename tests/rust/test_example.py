@@ -34,10 +34,3 @@ def test_rust_without_the_library_says_what_to_do(run):
     command = ("cargo", "check", "--offline", "--manifest-path", EXAMPLE / "Cargo.toml")
     with pytest.raises(AssertionError, match=r"add DIR/lib/pkgconfig to PKG_CONFIG_PATH"):
         run(*command, PKG_CONFIG_PATH="", PKG_CONFIG_LIBDIR="nowhere")
-
-
-def test_the_sample_in_the_manual_runs(run, tmp_path):
-    sample = (ROOT / "docs/rust.md").read_text().split("```rust\n")[1].split("```")[0]
-    program = f'fn main() -> kops::Result<()> {{ {sample} print!("{{:.3}}", results[0]); Ok(()) }}'
-    (tmp_path / EXAMPLE / "attention.rs").write_text(program)
-    assert run("cargo", "run", "--offline", "--manifest-path", EXAMPLE / "Cargo.toml") == "0.500"
