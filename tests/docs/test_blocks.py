@@ -2,7 +2,6 @@
 
 import pytest
 
-from cases import case
 from samples import SAMPLES, joined, samples_in
 
 TESTED = ("c", "csv", "julia", "python", "rust", "sh")
@@ -19,7 +18,7 @@ def fault_of(sample):
     return None
 
 
-@pytest.mark.parametrize("sample", [case(sample, sample) for sample in SAMPLES])
+@pytest.mark.parametrize("sample", SAMPLES, ids=str)
 def test_block_is_run_or_says_why_not(sample):
     assert fault_of(sample) is None
 

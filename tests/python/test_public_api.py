@@ -40,7 +40,7 @@ def test_the_first_listing_is_there():
     assert "add(x, y, *, out=None)" in read_listing(LISTINGS[0])["kops"]
 
 
-@pytest.mark.parametrize("name", map(case, module_names()))
+@pytest.mark.parametrize("name", [case(name) for name in module_names()])
 def test_module_says_what_is_public(name):
     module = importlib.import_module(name)
     assert [each for each in module.__all__ if not hasattr(module, each)] == []

@@ -31,8 +31,14 @@ _LITERALS = (list, tuple, range, int, float)
 
 def read_arrays(operands: dict[str, Any], keywords: dict[str, Any]) -> list[Array]:
     """Returns what is given for arrays, the first operand first. Replaces lists and scalars."""
-    arrays = [value for name, value in operands.items() if name in ROLES]
-    arrays += [value for name, value in keywords.items() if value is not None and name in ROLES]
+    # Loops, since before Python 3.12 each comprehension costs a call.
+    arrays = []
+    for name, value in operands.items():
+        if name in ROLES:
+            arrays.append(value)
+    for name, value in keywords.items():
+        if value is not None and name in ROLES:
+            arrays.append(value)
     for array in arrays:
         if not hasattr(array, "__dlpack__"):
             _replace_literals(operands, keywords)

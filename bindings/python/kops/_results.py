@@ -75,10 +75,9 @@ def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool)
     return a.dtype if keeps_type else framework.dtype(a, name)
 
 
-def check_no_beta(beta: float) -> None:
-    """For a product into a new array. The library cannot know that it holds nothing yet."""
-    if beta:
-        raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
+def beta_without_out(beta: float) -> InvalidError:
+    """The library cannot know that a new array holds nothing yet."""
+    return InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
 
 
 def check_out_dtype(out: Array, out_dtype: DType) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kops import _native, _results
-from kops._direct._run import run, run_into
+from kops._direct._run import run
 from kops._errors import InvalidError
 from kops._execution import is_dry_run
 from kops._frameworks import Array, framework_of
@@ -95,18 +95,16 @@ def attention(
         dropout, seed, q_starts, q_lens, k_starts, k_lens, max_q_len, max_k_len, page_table,
     ).checked()  # fmt: skip
 
-    lse = None
+    result, lse = out, None
     if out is None or return_lse:
         q_shape = shape_of("q", q)
         allocate = _results.allocator_of_rows(framework, q_shape)
         if return_lse:
             lse = allocate(q, _results.lse_shape(q_shape), _results.lse_dtype(framework, q))
     if out is None:
-        out = allocate(q, _results.attention_shape(q_shape, shape_of("v", v)), q.dtype)
-        run(_native.kops_attention, framework, q, k, v, out, lse, opts)
-    else:
-        run_into({"out": out}, _native.kops_attention, framework, q, k, v, out, lse, opts)
-    return (out, lse) if return_lse else out
+        result = allocate(q, _results.attention_shape(q_shape, shape_of("v", v)), q.dtype)
+    run(_native.kops_attention, framework, (q, k, v, result, lse, opts), ("out", out))
+    return (result, lse) if return_lse else result
 
 
 def attention_backward(
@@ -143,8 +141,8 @@ def attention_backward(
         dbias=allocate("bias", given.bias, has_rows=False) if bias_grad else None,
         dsinks=None if given.sinks is None else allocate("sinks", given.sinks, has_rows=False),
     )
-    inputs = (dout, q, k, v, out, lse, dlse)
-    run(_native.kops_attention_backward, framework, *inputs, *gradients, given.checked())
+    arguments = (dout, q, k, v, out, lse, dlse, *gradients, given.checked())
+    run(_native.kops_attention_backward, framework, arguments)
     return gradients
 
 
@@ -154,7 +152,7 @@ def merge_attention(outs: Sequence[Array], lses: Sequence[Array]) -> tuple[Array
     out = framework.empty(first, shape_of("outs", first), first.dtype)
     lse_dtype = _results.float_dtype(framework, first, lses[0])
     lse = framework.empty(first, shape_of("lses", lses[0]), lse_dtype)
-    run(_native.kops_merge_attention, framework, tuple(outs), tuple(lses), len(outs), out, lse)
+    run(_native.kops_merge_attention, framework, (tuple(outs), tuple(lses), len(outs), out, lse))
     return out, lse
 
 
@@ -169,6 +167,6 @@ def append_kv(
     lens: Array | None = None,
     page_table: Array | None = None,
 ) -> None:
-    caches = {"k_cache": k_cache, "v_cache": v_cache}
+    caches = ("k_cache", k_cache), ("v_cache", v_cache)
     arguments = (k, v, cache_lens, k_cache, v_cache, (starts, lens, page_table))
-    run_into(caches, _native.kops_append_kv, framework_of("k", k), *arguments)
+    run(_native.kops_append_kv, framework_of("k", k), arguments, *caches)

@@ -6,9 +6,9 @@ Each `opts` tuple holds the fields of the operation's C struct in order; None is
 from typing import Literal
 
 from kops import _native, _results
-from kops._direct._run import compute
+from kops._direct._run import run
 from kops._enums import ACTIVATION
-from kops._frameworks import Array, DType, Shape, framework_of
+from kops._frameworks import Array, DType, framework_of
 from kops._results import shape_of
 
 
@@ -29,30 +29,26 @@ def matmul(
     framework = framework_of("a", a)
     code = None if activation is None else ACTIVATION.code("activation", activation)
     opts = (alpha, beta, bias, scale_a, scale_b, code, tf32)
+    result = out
     if out is None:
-        _results.check_no_beta(beta)
-    elif out_dtype is not None:
-        _results.check_out_dtype(out, out_dtype)
-
-    def result() -> tuple[Shape, DType]:
+        if beta:
+            raise _results.beta_without_out(beta)
         shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
         scaled = scale_a is not None or scale_b is not None
-        return shape, _results.matmul_dtype(framework, a, out_dtype, scaled)
-
-    return compute(
-        _native.kops_matmul, framework, (a, b), out, opts, result=result, keeps_subclass=True
-    )
+        result = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
+    elif out_dtype is not None:
+        _results.check_out_dtype(out, out_dtype)
+    run(_native.kops_matmul, framework, (a, b, result, opts), ("out", out))
+    return framework.finished(a, result) if out is None else out
 
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
-    return compute(
-        _native.kops_add,
-        framework_of("x", x),
-        (x, y),
-        out,
-        result=lambda: (_results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype),
-        keeps_subclass=True,
-    )
+    framework = framework_of("x", x)
+    result = out
+    if out is None:
+        result = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
+    run(_native.kops_add, framework, (x, y, result), ("out", out))
+    return framework.finished(x, result) if out is None else out
 
 
 def softmax(
@@ -65,15 +61,11 @@ def softmax(
     log: bool = False,
     out: Array | None = None,
 ) -> Array:
-    return compute(
-        _native.kops_softmax,
-        framework_of("x", x),
-        (x,),
-        out,
-        (axis, scale, bias, mask, log),
-        result=lambda: (shape_of("x", x), x.dtype),
-        keeps_subclass=True,
-    )
+    framework = framework_of("x", x)
+    opts = (axis, scale, bias, mask, log)
+    result = framework.empty(x, shape_of("x", x), x.dtype) if out is None else out
+    run(_native.kops_softmax, framework, (x, result, opts), ("out", out))
+    return framework.finished(x, result) if out is None else out
 
 
 def softmax_backward(
@@ -86,13 +78,8 @@ def softmax_backward(
     log: bool = False,
     dx: Array | None = None,
 ) -> Array:
-    return compute(
-        _native.kops_softmax_backward,
-        framework_of("dout", dout),
-        (dout, out),
-        dx,
-        (axis, scale, None, mask, log),
-        result=lambda: (shape_of("dout", dout), dout.dtype),
-        out_name="dx",
-        keeps_subclass=True,
-    )
+    framework = framework_of("dout", dout)
+    opts = (axis, scale, None, mask, log)
+    result = framework.empty(dout, shape_of("dout", dout), dout.dtype) if dx is None else dx
+    run(_native.kops_softmax_backward, framework, (dout, out, result, opts), ("dx", dx))
+    return framework.finished(dout, result) if dx is None else dx

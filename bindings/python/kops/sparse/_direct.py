@@ -6,8 +6,8 @@ Each `opts` tuple holds the fields of the operation's C struct in order; None is
 from collections.abc import Callable
 
 from kops import _native
-from kops._direct._run import Operation, compute
-from kops._frameworks import Array, DType, Shape, framework_of
+from kops._direct._run import Operation, run
+from kops._frameworks import Array, Shape, framework_of
 from kops._plan import plan_of
 from kops._results import shape_of
 from kops.sparse._layout import Layout
@@ -26,13 +26,13 @@ def _product(
         tf32: bool = False,
         out: Array | None = None,
     ) -> Array:
-        def result() -> tuple[Shape, DType]:
-            shapes = shape_of("a", a), shape_of("b", b)
-            return result_shape(*shapes, layout, transpose_sparse), a.dtype
-
         framework = framework_of("a", a)
-        inputs, opts = (a, b, plan_of(layout)), (transpose_sparse, tf32)
-        return compute(operation, framework, inputs, out, opts, result=result)
+        plan, opts, result = plan_of(layout), (transpose_sparse, tf32), out
+        if out is None:
+            shape = result_shape(shape_of("a", a), shape_of("b", b), layout, transpose_sparse)
+            result = framework.empty(a, shape, a.dtype)
+        run(operation, framework, (a, b, plan, result, opts), ("out", out))
+        return result
 
     return multiply
 
@@ -55,25 +55,19 @@ def softmax(
     nan_if_hidden: bool = False,
     out: Array | None = None,
 ) -> Array:
-    return compute(
-        _native.kops_sparse_softmax,
-        framework_of("x", x),
-        (x, plan_of(layout)),
-        out,
-        (scale, bias, key_bias, mask, causal, q_position, nan_if_hidden),
-        result=lambda: (shape_of("x", x), x.dtype),
-    )
+    framework = framework_of("x", x)
+    opts = (scale, bias, key_bias, mask, causal, q_position, nan_if_hidden)
+    result = framework.empty(x, shape_of("x", x), x.dtype) if out is None else out
+    run(_native.kops_sparse_softmax, framework, (x, plan_of(layout), result, opts), ("out", out))
+    return result
 
 
 def softmax_backward(
     dout: Array, out: Array, layout: Layout, *, scale: float = 1.0, dx: Array | None = None
 ) -> Array:
-    return compute(
-        _native.kops_sparse_softmax_backward,
-        framework_of("dout", dout),
-        (dout, out, plan_of(layout)),
-        dx,
-        (scale, None, None, None, None, None, None),
-        result=lambda: (shape_of("dout", dout), dout.dtype),
-        out_name="dx",
-    )
+    framework = framework_of("dout", dout)
+    opts = (scale, None, None, None, None, None, None)
+    result = framework.empty(dout, shape_of("dout", dout), dout.dtype) if dx is None else dx
+    arguments = (dout, out, plan_of(layout), result, opts)
+    run(_native.kops_sparse_softmax_backward, framework, arguments, ("dx", dx))
+    return result

@@ -38,8 +38,8 @@ def matmul(
 ) -> Tensor:
     _tensors.check_constants(alpha=alpha, beta=beta)
     out_dtype = _read_dtype(out_dtype, out)
-    if out is None:
-        _results.check_no_beta(beta)
+    if beta and out is None:
+        raise _results.beta_without_out(beta)
     dtype = _tensors.autocast_dtype(a, out)
     if dtype is not None and a.dtype in _tensors.AUTOCAST_TYPES:
         a, b = _tensors.cast(dtype, a, b)
