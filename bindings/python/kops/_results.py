@@ -75,6 +75,11 @@ def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool)
     return a.dtype if keeps_type else framework.dtype(a, name)
 
 
+def beta_without_out(beta: float) -> InvalidError:
+    """The library cannot know that a new array holds nothing yet."""
+    return InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
+
+
 def check_out_dtype(out: Array, out_dtype: DType) -> None:
     """The library sees only `out`, so it cannot notice an `out_dtype` that disagrees."""
     wanted = type_name(out_dtype)

@@ -6,9 +6,8 @@ Each `opts` tuple holds the fields of the operation's C struct in order; None is
 from typing import Literal
 
 from kops import _native, _results
+from kops._direct._run import run
 from kops._enums import ACTIVATION
-from kops._errors import InvalidError
-from kops._execution import run, run_into
 from kops._frameworks import Array, DType, framework_of
 from kops._results import shape_of
 
@@ -30,28 +29,26 @@ def matmul(
     framework = framework_of("a", a)
     code = None if activation is None else ACTIVATION.code("activation", activation)
     opts = (alpha, beta, bias, scale_a, scale_b, code, tf32)
-    if out is not None:
-        if out_dtype is not None:
-            _results.check_out_dtype(out, out_dtype)
-        run_into({"out": out}, _native.kops_matmul, framework, a, b, out, opts)
-        return out
-    if beta:
-        raise InvalidError(f"beta: expected 0 when there is no out= to read, got {beta!r}")
-    shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
-    scaled = scale_a is not None or scale_b is not None
-    out = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
-    run(_native.kops_matmul, framework, a, b, out, opts)
-    return framework.finished(a, out)
+    result = out
+    if out is None:
+        if beta:
+            raise _results.beta_without_out(beta)
+        shape = _results.matmul_shape(shape_of("a", a), shape_of("b", b))
+        scaled = scale_a is not None or scale_b is not None
+        result = framework.empty(a, shape, _results.matmul_dtype(framework, a, out_dtype, scaled))
+    elif out_dtype is not None:
+        _results.check_out_dtype(out, out_dtype)
+    run(_native.kops_matmul, framework, (a, b, result, opts), ("out", out))
+    return framework.finished(a, result) if out is None else out
 
 
 def add(x: Array, y: Array, *, out: Array | None = None) -> Array:
     framework = framework_of("x", x)
-    if out is not None:
-        run_into({"out": out}, _native.kops_add, framework, x, y, out)
-        return out
-    out = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
-    run(_native.kops_add, framework, x, y, out)
-    return framework.finished(x, out)
+    result = out
+    if out is None:
+        result = framework.empty(x, _results.broadcast(shape_of("x", x), shape_of("y", y)), x.dtype)
+    run(_native.kops_add, framework, (x, y, result), ("out", out))
+    return framework.finished(x, result) if out is None else out
 
 
 def softmax(
@@ -66,12 +63,9 @@ def softmax(
 ) -> Array:
     framework = framework_of("x", x)
     opts = (axis, scale, bias, mask, log)
-    if out is not None:
-        run_into({"out": out}, _native.kops_softmax, framework, x, out, opts)
-        return out
-    out = framework.empty(x, shape_of("x", x), x.dtype)
-    run(_native.kops_softmax, framework, x, out, opts)
-    return framework.finished(x, out)
+    result = framework.empty(x, shape_of("x", x), x.dtype) if out is None else out
+    run(_native.kops_softmax, framework, (x, result, opts), ("out", out))
+    return framework.finished(x, result) if out is None else out
 
 
 def softmax_backward(
@@ -86,9 +80,6 @@ def softmax_backward(
 ) -> Array:
     framework = framework_of("dout", dout)
     opts = (axis, scale, None, mask, log)
-    if dx is not None:
-        run_into({"dx": dx}, _native.kops_softmax_backward, framework, dout, out, dx, opts)
-        return dx
-    dx = framework.empty(dout, shape_of("dout", dout), dout.dtype)
-    run(_native.kops_softmax_backward, framework, dout, out, dx, opts)
-    return framework.finished(dout, dx)
+    result = framework.empty(dout, shape_of("dout", dout), dout.dtype) if dx is None else dx
+    run(_native.kops_softmax_backward, framework, (dout, out, result, opts), ("dx", dx))
+    return framework.finished(dout, result) if dx is None else dx
