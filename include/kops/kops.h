@@ -140,7 +140,8 @@ typedef struct kops_exec {
   size_t struct_size;
   /** A cudaStream_t; NULL is the legacy default stream. CPU calls ignore it. */
   void* stream;
-  /** Scratch memory on the tensors' device, with any contents. NULL lets kops provide it. */
+  /** Scratch memory on the tensors' device and apart from them, with any contents. NULL lets kops
+   * provide it. */
   void* workspace;
   size_t workspace_size;
   /** A sum of kops_exec_flag. */

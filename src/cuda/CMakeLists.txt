@@ -33,10 +33,13 @@ foreach(family ampere hopper plain)
   # Relaxed constexpr lets kernels index std::array.
   target_compile_options(${part} PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    target_compile_options(${part} PRIVATE
-      "$<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size;-Wno-deprecated-gpu-targets>")
+  # Drivers before CUDA 12.4 cannot read the tighter compression.
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+    set(flags --compress-mode=size)
+  else()
+    set(flags -Xfatbin=-compress-all -Wno-deprecated-gpu-targets)
   endif()
+  target_compile_options(${part} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 endforeach()
 
 # ptxas only mentions a spill or a serialised wgmma, and either can halve a kernel's speed. A user
