@@ -2,6 +2,7 @@
 and layouts, threads and graphs that come and go."""
 
 import argparse
+import ctypes
 import gc
 import itertools
 import math
@@ -20,6 +21,8 @@ import kops
 # Under one byte for each of a million calls, where the least that a call could leak is 16.
 LIMIT_BYTES = 2**19
 WARM_UP_CALLS = 10_000
+CALLS_THAT_FILL_CACHES = 150_000
+M_TRIM_THRESHOLD = -1  # from malloc.h
 
 Calls = list[Callable[[], object]]
 
@@ -121,8 +124,10 @@ def repeat(calls: Calls, count: int) -> None:
         call()
 
 
-def stays_flat(name: str, calls: Calls, count: int, device: str, warm_up: int = 0) -> bool:
-    repeat(calls, warm_up or min(count, WARM_UP_CALLS))
+def stays_flat(
+    name: str, calls: Calls, count: int, device: str, warm_up: int = WARM_UP_CALLS
+) -> bool:
+    repeat(calls, min(count, warm_up))
     before, start = held_bytes(device), time.perf_counter()
     repeat(calls, count)
     host, gpu = (new - old for new, old in zip(held_bytes(device), before, strict=True))
@@ -147,11 +152,9 @@ def main() -> int:
 
     side, dtype = (64, torch.float16) if device == "cuda" else (2, torch.float32)
     x = torch.randn(1, 1, side, side, device=device, dtype=dtype)
-    longest = 256 if device == "cuda" else 16
     results = [
         stays_flat("success", sound_calls(x), calls, device),
         stays_flat("errors", faulty_calls(x), errors, device),
-        stays_flat("shapes", changing_calls(x, longest), calls // 4, device, warm_up=calls // 8),
         stays_flat("layouts", [lambda: with_new_layout(x)], calls // 50, device),
         stays_flat("threads", [lambda: on_new_thread(x)], calls // 200, device),
     ]
@@ -160,6 +163,11 @@ def main() -> int:
         results.append(
             stays_flat("graphs", [lambda: in_new_graph(x, stream)], calls // 500, device)
         )
+    # Last, since later leaks could hide in the room that emptied caches leave. The heap keeps that
+    # room, so that it does not matter how full they are when it is measured.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    changing = changing_calls(x, longest=256 if device == "cuda" else 16)
+    results.append(stays_flat("shapes", changing, calls // 4, device, CALLS_THAT_FILL_CACHES))
     return 0 if all(results) else 1
 
 

@@ -73,10 +73,13 @@ TEST_P(Concurrency, ThreadsShareNoScratchMemory) {
 
 TEST_P(Concurrency, ACallMayBeTheFirstThingThatAThreadDoes) {
   for (const Call& call : one_call_of_each(device())) {
-    call.reset_outputs();
-    // The new thread has no current CUDA context.
-    std::thread([&] { EXPECT_EQ(call.invoke(nullptr), KOPS_OK) << kops_last_error(); }).join();
-    EXPECT_EQ(call.faults(), "") << call.label;
+    for (const std::string& candidate : candidates_to_force(call)) {
+      const kops_exec exec = make_exec(KOPS_TUNE_OFF, candidate.c_str());
+      call.reset_outputs();
+      // The new thread has no current CUDA context.
+      std::thread([&] { EXPECT_EQ(call.invoke(&exec), KOPS_OK) << kops_last_error(); }).join();
+      EXPECT_EQ(call.faults(), "") << candidate << " " << call.label;
+    }
   }
 }
 
