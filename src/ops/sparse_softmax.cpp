@@ -71,7 +71,7 @@ void sparse_softmax(const DLTensor* x_given, const kops_layout* layout_given,
   expect_bias_dtype(bias, x.dtype);
   expect_bias_dtype(key_bias, x.dtype);
   expect_mask_dtype(mask);
-  const Dims dense = dense_shape(x, layout, std::max(heads_of(bias), heads_of(mask)));
+  const Dims dense = dense_shape(x, layout, heads_of(heads_of(bias) != 1 ? bias : mask));
   expect_shape(out, x.shape, "that of x");
   const Dims bias_strides = broadcast_strides(bias, dense);
   const Dims key_bias_strides = broadcast_strides(key_bias, {dense[0], dense[3]});

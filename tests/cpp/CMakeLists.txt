@@ -31,7 +31,8 @@ set(internal_sources
   "${PROJECT_SOURCE_DIR}/src/layout/planner.cpp"
   "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp")
 
-file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+set(KOPS_TEST_FILES "*_test.cpp" CACHE STRING "The files of tests/cpp to compile, as patterns")
+file(GLOB tests CONFIGURE_DEPENDS ${KOPS_TEST_FILES})
 add_executable(kops_tests
   ${tests}
   header_in_c.c

@@ -1,5 +1,6 @@
 #include "arguments.hpp"
 
+#include <array>
 #include <numeric>
 #include <set>
 
@@ -23,14 +24,12 @@ bool Arguments::flaw() {
 }
 
 std::int64_t Arguments::count() {
-  if (mood_ == Mood::wild && choices.one_in(4)) return choices.huge();
-  return choices.pick({1, 2, 1, 2, 3, 1, 2, 3, 4, 1, 2, 3, 4, 5, 9, 0});
+  return maybe_huge(choices.pick({1, 2, 1, 2, 3, 1, 2, 3, 4, 1, 2, 3, 4, 5, 9, 0}));
 }
 
 std::int64_t Arguments::length() {
-  if (mood_ == Mood::wild && choices.one_in(4)) return choices.huge();
   const std::int64_t longest = choices.pick({8, 8, 8, 40, 40, 40, 140, 2200});
-  return (choices.up_to(longest) + 3) % (longest + 1);
+  return maybe_huge((choices.up_to(longest) + 3) % (longest + 1));
 }
 
 DLTensor* Arguments::input(const Shape& shape, DLDataType type) {
@@ -75,6 +74,16 @@ const kops_layout* Arguments::adopt(kops_layout* layout) {
   return flaw() ? nullptr : layout;
 }
 
+/// Reads one byte in any mood, so that an input describes much the same call in each.
+std::int64_t Arguments::maybe_huge(std::int64_t usual) {
+  // Alone or in a product, these reach the limits of 32 and 64 bits, and kops's own 2^58.
+  constexpr std::array kExponents{10, 14, 15, 16, 19, 20, 24, 26, 28, 29, 30, 31,
+                                  32, 33, 40, 48, 52, 54, 55, 56, 57, 58, 62};
+  const std::size_t choice = 255 - choices.byte();
+  if (mood_ != Mood::wild || choice >= 3 * kExponents.size()) return usual;
+  return (std::int64_t{1} << kExponents[choice / 3]) + static_cast<int>(choice % 3) - 1;
+}
+
 DLTensor* Arguments::tensor(Shape shape, DLDataType type, Repeats repeats) {
   DLTensor made{.device = {kDLCPU, 0}, .dtype = type};
   Shape strides = draw_strides(shape, repeats);
@@ -100,7 +109,7 @@ Shape Arguments::draw_strides(const Shape& shape, Repeats repeats) {
     const std::int64_t twist = choices.up_to(15);
     if (twist >= 12) std::swap(order[place], order[std::min(place + 1, order.size() - 1)]);
     const std::int64_t axis = order[place];
-    if (twist == 8) step = times(step, mood_ == Mood::wild ? choices.huge() : 2);
+    if (twist == 8) step = times(step, maybe_huge(2));
     if (twist == 9) step = (step | 7) + (step < (1LL << 60) ? choices.pick({1, 0}) : 0);
     const bool repeated = (twist == 10 || twist == 7) && repeats == Repeats::allowed;
     strides[axis] = repeated ? 0 : times(step, twist == 11 ? -1 : 1);

@@ -34,7 +34,7 @@ class Arguments {
   /// Whether to spoil the argument at hand.
   bool flaw();
   /// Whether the library must accept the call.
-  [[nodiscard]] bool valid() const { return !flawed_ && backed_; }
+  [[nodiscard]] bool valid() const { return !flawed_ && backed_ && mood_ != Mood::wild; }
   /// Whether all tensors have the memory that they describe. Otherwise only a dry run is legal.
   [[nodiscard]] bool backed() const { return backed_; }
   [[nodiscard]] const std::vector<const DLTensor*>& outputs() const { return outputs_; }
@@ -51,7 +51,7 @@ class Arguments {
   DLTensor* output(const Shape& shape, DLDataType type);
   /// An output that may be `twin` itself, in place.
   DLTensor* output_like(DLTensor* twin, const Shape& shape, DLDataType type);
-  /// `values` are in row-major order, and need not reach the end of a tensor that has no memory.
+  /// `values` are in row-major order, and leave any further elements arbitrary.
   DLTensor* integers(const Shape& shape, DLDataType type, const Shape& values);
   /// Keeps the layout until the call is over.
   const kops_layout* adopt(kops_layout* layout);
@@ -66,6 +66,7 @@ class Arguments {
  private:
   enum class Repeats : std::uint8_t { allowed, never };
 
+  std::int64_t maybe_huge(std::int64_t usual);
   DLTensor* tensor(Shape shape, DLDataType type, Repeats repeats);
   Shape draw_strides(const Shape& shape, Repeats repeats);
   void spoil(DLTensor& tensor, Shape& shape, Shape& strides);

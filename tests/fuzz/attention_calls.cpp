@@ -6,7 +6,7 @@
 namespace kops_fuzz {
 namespace {
 
-/// More sequences than this are drawn only for dry runs, which read no index.
+/// Only a wild call has more sequences than this, and their indices are left arbitrary.
 constexpr std::int64_t kMaxListed = 16;
 
 DLTensor* draw_indices(Arguments& args, const Shape& shape, const Shape& values) {

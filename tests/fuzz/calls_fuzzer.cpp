@@ -62,16 +62,16 @@ void try_candidate(Arguments& args, const Call& call, const std::string& candida
   require(run_in(Byte{0}).results == first.results, "results ignore the workspace's contents");
 }
 
-void fuzz(Choices choices) {
-  use_empty_cache();
+void fuzz(Choices choices, bool wild) {
   kops_set_num_threads(choices.pick({1, 1, 2, 7}));
-  Arguments args(choices, choices.pick({Mood::flawed, Mood::flawed, Mood::sound, Mood::wild}));
+  const Mood tame = choices.pick({Mood::flawed, Mood::flawed, Mood::sound});
+  Arguments args(choices, wild ? Mood::wild : tame);
   const Call call = draw_call(args);
 
   const std::uint32_t flags = choices.coin() ? KOPS_DETERMINISTIC : 0;
   const Outcome planned = try_with_report(args, call, {.flags = flags | KOPS_DRY_RUN});
   require(planned.status == KOPS_OK || !args.valid(), "a valid call is accepted");
-  if (planned.status == KOPS_OK && args.backed()) {
+  if (planned.status == KOPS_OK && args.backed() && !wild) {
     try_candidate(args, call, planned.candidates.empty() ? "" : choices.pick(planned.candidates),
                   flags);
   }
@@ -82,6 +82,10 @@ void fuzz(Choices choices) {
 }  // namespace kops_fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  kops_fuzz::fuzz(kops_fuzz::Choices({data, size}));
+  kops_fuzz::use_empty_cache();
+  // Huge sizes reach no new code, so the corpus would lose them if they were a choice of their own.
+  for (const bool wild : {false, true}) {
+    kops_fuzz::fuzz(kops_fuzz::Choices({data, size}), wild);
+  }
   return 0;
 }

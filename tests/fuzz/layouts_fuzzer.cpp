@@ -166,6 +166,7 @@ void fuzz(Choices choices) {
   args.memory.remember();
   const kops_status status = checked_status(
       "kops_layout_create", [&] { return kops_layout_create(grid, block_size, &layout); });
+  require(status != KOPS_ERR_NO_MEMORY, "a grid is refused before it is planned");
   require(args.memory.is_unchanged(), "a grid is only read");
   require((layout != nullptr) == (status == KOPS_OK), "a layout is written just on success");
   if (layout == nullptr) return require(!args.valid(), "a valid grid is planned");

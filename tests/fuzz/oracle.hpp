@@ -27,8 +27,8 @@ kops_status checked_status(std::string_view function, const Invoke& invoke) {
   }
   const kops_status status = invoke();
   if (status == KOPS_OK) return status;
-  require(status == KOPS_ERR_INVALID || status == KOPS_ERR_UNSUPPORTED,
-          "bad input is INVALID or UNSUPPORTED");
+  require(status != KOPS_ERR_INTERNAL && status != KOPS_ERR_DEVICE,
+          "bad input is no fault of kops");
   const std::string_view message = kops_last_error();
   require(message.starts_with(function) && message.size() > function.size() + 2,
           "a failure names the function and a cause");

@@ -9,6 +9,8 @@ Outcome try_as_given(Arguments& args, const Call& call, const kops_exec* exec, b
   Outcome outcome;
   args.memory.remember();
   outcome.status = checked_status(call.function, [&] { return call.invoke(exec); });
+  require(outcome.status != KOPS_ERR_NO_MEMORY || !args.backed(),
+          "a small call needs little memory");
   if (outcome.status == KOPS_OK && !dry) {
     for (const DLTensor* output : args.outputs()) {
       outcome.results.push_back(args.memory.take_result(*output));
