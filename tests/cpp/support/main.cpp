@@ -26,6 +26,9 @@ class ResumeAfterGpuFault : public testing::EmptyTestEventListener {
     std::fflush(nullptr);
     cache_.reset();
     setenv(kResumed, "1", 1);
+    // The filter names only this shard's tests, so they must not be shared out again.
+    unsetenv("GTEST_TOTAL_SHARDS");
+    unsetenv("GTEST_SHARD_INDEX");
     const std::string filter = "--gtest_filter=" + tests_from(next);
     execl("/proc/self/exe", "kops_tests", filter.c_str(), nullptr);
     std::_Exit(EXIT_FAILURE);
