@@ -1,6 +1,6 @@
 # Reads KOPS_CUDA_ARCHITECTURES. For each family of kernels (plain, ampere and hopper), sets
-# kops_<family>_architectures to the CUDA_ARCHITECTURES to compile it for, which may be none.
-# kops_plain_from and kops_ampere_from are as in src/cuda/gpu_code.hpp.
+# kops_<family>_code to nvcc's options for the code to generate, which may be none.
+# kops_plain_from, kops_ampere_from and kops_hopper_built are as in src/cuda/gpu_code.hpp.
 
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
   set(oldest 75)
@@ -31,29 +31,33 @@ list(REMOVE_DUPLICATES capabilities)
 list(SORT capabilities COMPARE NATURAL)
 
 foreach(family plain ampere hopper)
-  set(kops_${family}_architectures "")
-  set(kops_${family}_from 0)
+  set(kops_${family}_code "")
 endforeach()
+set(kops_plain_from 0)
+set(kops_ampere_from 0)
+set(kops_hopper_built 0)
+# The plain kernels use nothing of newer GPUs, so they are compiled once and assembled for each.
+list(GET capabilities 0 first)
 foreach(capability IN LISTS capabilities)
+  list(APPEND kops_plain_code -gencode=arch=compute_${first},code=sm_${capability})
   if(capability EQUAL 90)
-    foreach(family plain ampere hopper)
-      list(APPEND kops_${family}_architectures 90a-real)
-    endforeach()
+    set(kops_hopper_built 1)
+    set(kops_hopper_code -gencode=arch=compute_90a,code=sm_90a)
+    list(APPEND kops_ampere_code ${kops_hopper_code})
     continue()
   endif()
 
-  set(family ampere)
-  if(capability LESS 80)
-    set(family plain)
+  set(family plain)
+  if(capability GREATER_EQUAL 80)
+    set(family ampere)
+    list(APPEND kops_ampere_code -gencode=arch=compute_${capability},code=sm_${capability})
   endif()
   # The oldest of a family also leaves its PTX, for the GPUs that have no machine code.
-  set(architecture ${capability}-real)
   if(NOT kops_${family}_from)
     set(kops_${family}_from ${capability})
-    set(architecture ${capability})
-  endif()
-  list(APPEND kops_plain_architectures ${architecture})
-  if(family STREQUAL "ampere")
-    list(APPEND kops_ampere_architectures ${architecture})
+    list(APPEND kops_${family}_code -gencode=arch=compute_${capability},code=compute_${capability})
   endif()
 endforeach()
+if(kops_ampere_from AND NOT kops_plain_from)
+  list(APPEND kops_plain_code -gencode=arch=compute_${first},code=compute_${first})
+endif()

@@ -19,26 +19,25 @@ endforeach()
 
 option(KOPS_RACECHECK "Synchronise in a slower way that compute-sanitizer's racecheck follows" OFF)
 
+# Drivers before CUDA 12.4 cannot read the tighter compression.
+set(compression -Xfatbin=-compress-all)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
+  list(APPEND compression --compress-mode=balance)
+endif()
+
 foreach(family ampere hopper plain)
-  if(NOT kops_${family}_architectures)
+  if(NOT kops_${family}_code)
     continue()
   endif()
   set(part kops_cuda_${family})
   kops_add_part(${part} ${${family}_sources})
-  set_target_properties(${part} PROPERTIES CUDA_ARCHITECTURES "${kops_${family}_architectures}")
   target_link_libraries(${part} PRIVATE CUDA::toolkit)
   target_compile_definitions(${part} PRIVATE KOPS_PLAIN_FROM=${kops_plain_from}
-    KOPS_AMPERE_FROM=${kops_ampere_from} KOPS_HOPPER=$<BOOL:${kops_hopper_architectures}>
+    KOPS_AMPERE_FROM=${kops_ampere_from} KOPS_HOPPER=${kops_hopper_built}
     KOPS_RACECHECK=$<BOOL:${KOPS_RACECHECK}>)
   # Relaxed constexpr lets kernels index std::array.
-  target_compile_options(${part} PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
-  # Drivers before CUDA 12.4 cannot read the tighter compression.
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 13)
-    set(flags --compress-mode=size)
-  else()
-    set(flags -Xfatbin=-compress-all -Wno-deprecated-gpu-targets)
-  endif()
+  set(flags ${kops_${family}_code} ${compression} --expt-relaxed-constexpr -Xcompiler=-Wall
+    -Wno-deprecated-gpu-targets)
   target_compile_options(${part} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 endforeach()
 
