@@ -52,9 +52,7 @@ void add(const DLTensor* x_given, const DLTensor* y_given, const DLTensor* out_g
   const std::optional<Dims> shape = broadcast_shapes(x.shape, y.shape);
   if (!shape) invalid("y: expected a shape that broadcasts with x ", x.shape, ", got ", y.shape);
   expect_shape(out, *shape, "x and y broadcast together");
-  expect_no_overlap(out, {});
-  expect_in_place_or_apart(out, x);
-  expect_in_place_or_apart(out, y);
+  expect_no_overlap(out, {}, {&x, &y});
   if (out.empty()) return dispatch_nothing(call);
 
   const AddProblem problem = make_problem(x, y, out);

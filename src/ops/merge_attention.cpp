@@ -84,10 +84,8 @@ void merge_attention(const DLTensor* const* outs, const DLTensor* const* lses, s
   check_like_first(result, parts[0]);
   expect_no_overlap(lse, {&out});
   for (const Part& part : parts) {
-    expect_no_overlap(out, {&part.lse});
-    expect_no_overlap(lse, {&part.out});
-    expect_in_place_or_apart(out, part.out);
-    expect_in_place_or_apart(lse, part.lse);
+    expect_no_overlap(out, {&part.lse}, {&part.out});
+    expect_no_overlap(lse, {&part.out}, {&part.lse});
   }
   if (!out.has_elements() && !lse.has_elements()) return dispatch_nothing(call);
 

@@ -121,9 +121,20 @@ void expect_apart(const Tensor& output, const Tensor& other, const char* alterna
           other.shape, " with strides ", other.strides);
 }
 
+bool is_same_view(const Tensor& output, const Tensor& input) {
+  // Leading axes of size 1 do not make another view, and their strides are zero.
+  bool same =
+      output.data == input.data && output.dtype == input.dtype && output.count() == input.count();
+  for (int axis = -std::min(output.rank(), input.rank()); axis < 0 && same; ++axis) {
+    same = output.strides[axis] == input.strides[axis];
+  }
+  return same;
+}
+
 }  // namespace
 
-void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*> others) {
+void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*> others,
+                       std::initializer_list<const Tensor*> in_place) {
   if (overlaps_itself(output)) {
     invalid(output.name, ": expected elements that do not overlap, got shape ", output.shape,
             " with strides ", output.strides);
@@ -131,16 +142,9 @@ void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*
   for (const Tensor* other : others) {
     expect_apart(output, *other, "");
   }
-}
-
-void expect_in_place_or_apart(const Tensor& output, const Tensor& input) {
-  // Leading axes of size 1 do not make another view, and their strides are zero.
-  bool same_view =
-      output.data == input.data && output.dtype == input.dtype && output.count() == input.count();
-  for (int axis = -std::min(output.rank(), input.rank()); axis < 0 && same_view; ++axis) {
-    same_view = output.strides[axis] == input.strides[axis];
+  for (const Tensor* input : in_place) {
+    if (!is_same_view(output, *input)) expect_apart(output, *input, " or the very same view");
   }
-  if (!same_view) expect_apart(output, input, " or the very same view");
 }
 
 void expect_outside_workspace(const Tensor& tensor, const kops_exec& exec) {

@@ -8,11 +8,10 @@
 
 namespace kops::ops {
 
-/// `output` must not overlap itself or any of `others`. Absent tensors pass.
-void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*> others);
-
-/// Passes the very same view too.
-void expect_in_place_or_apart(const Tensor& output, const Tensor& input);
+/// `output` must not overlap itself, any of `others`, or any of `in_place` that is not the very
+/// same view. Absent tensors pass.
+void expect_no_overlap(const Tensor& output, std::initializer_list<const Tensor*> others,
+                       std::initializer_list<const Tensor*> in_place = {});
 
 /// For a call that brings its own workspace.
 void expect_outside_workspace(const Tensor& tensor, const kops_exec& exec);

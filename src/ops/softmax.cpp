@@ -66,8 +66,7 @@ void softmax(const DLTensor* x_given, const DLTensor* out_given, const kops_soft
   expect_shape(out, x.shape, "that of x");
   const Dims bias_strides = broadcast_strides(bias, x.shape);
   const Dims mask_strides = broadcast_strides(mask, x.shape);
-  expect_no_overlap(out, {&bias, &mask});
-  expect_in_place_or_apart(out, x);
+  expect_no_overlap(out, {&bias, &mask}, {&x});
   if (out.empty()) return dispatch_nothing(call);
 
   const SoftmaxProblem problem{
@@ -106,9 +105,7 @@ void softmax_backward(const DLTensor* dout_given, const DLTensor* out_given,
   expect_mask_dtype(mask);
   const int axis = read_axis(opts.axis, out);
   const Dims mask_strides = broadcast_strides(mask, out.shape);
-  expect_no_overlap(dx, {&mask});
-  expect_in_place_or_apart(dx, dout);
-  expect_in_place_or_apart(dx, out);
+  expect_no_overlap(dx, {&mask}, {&dout, &out});
   if (dx.empty()) return dispatch_nothing(call);
 
   const SoftmaxBackwardProblem problem{

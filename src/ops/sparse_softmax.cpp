@@ -72,8 +72,7 @@ void sparse_softmax(const DLTensor* x_given, const kops_layout* layout_given,
   const Dims bias_strides = broadcast_strides(bias, dense);
   const Dims key_bias_strides = broadcast_strides(key_bias, {dense[0], dense[3]});
   const Dims mask_strides = broadcast_strides(mask, dense);
-  expect_no_overlap(out, {&bias, &key_bias, &mask});
-  expect_in_place_or_apart(out, x);
+  expect_no_overlap(out, {&bias, &key_bias, &mask}, {&x});
   if (out.empty()) return dispatch_nothing(call);
 
   const SparseSoftmaxProblem problem{
@@ -109,8 +108,7 @@ void sparse_softmax_backward(const DLTensor* dout_given, const DLTensor* out_giv
     expect_same_dtype(*gradient, out);
     expect_shape(*gradient, out.shape, "that of out");
   }
-  expect_in_place_or_apart(dx, dout);
-  expect_in_place_or_apart(dx, out);
+  expect_no_overlap(dx, {}, {&dout, &out});
   if (dx.empty()) return dispatch_nothing(call);
 
   const SparseSoftmaxBackwardProblem problem{

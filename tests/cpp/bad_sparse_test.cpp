@@ -164,6 +164,11 @@ TEST_P(BadSparse, OverlappingOutputs) {
                  {"overlap", "from dout"});
   expect_invalid(softmax_backward(other, first, last), "kops_sparse_softmax_backward: dx",
                  {"overlap", "from out"});
+
+  DLTensor* repeated = tensor({6, 16, 16}, f32, {.repeated_axis = -3});
+  expect_invalid(softmax(other, repeated), "kops_sparse_softmax: out", {"do not overlap"});
+  expect_invalid(softmax_backward(other, other, repeated), "kops_sparse_softmax_backward: dx",
+                 {"do not overlap"});
 }
 
 TEST_P(BadSparse, SoftmaxShapesAndTypes) {
