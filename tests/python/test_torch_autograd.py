@@ -39,6 +39,17 @@ def test_second_derivatives(name):
     assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
 
 
+@on_each_device
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+def test_an_activation_sees_sums_that_would_overflow_the_result(device, activation):
+    a = torch.tensor([[256.0]], dtype=torch.float16, device=device, requires_grad=True)
+    b, bias = -2 * a.detach(), torch.ones(1, dtype=torch.float16, device=device)
+    fused = torch.ops.kops.matmul(a, b, bias, None, None, None, 1.0, 0.0, activation, False, None)
+    for out in (kops.matmul(a, b, bias=bias, activation=activation), fused):
+        assert_close(out, torch.zeros_like(b))
+        assert_close(torch.autograd.grad(out, a, torch.ones_like(out))[0], torch.zeros_like(b))
+
+
 def test_missing_derivatives_are_refused():
     function, (q, k, v) = CALLS["attention"].bind("cpu")
     (dq,) = torch.autograd.grad(function(q, k, v)[0].sum(), q, create_graph=True)

@@ -48,7 +48,8 @@ def matmul(
     terms = (a, b, bias, out if beta else None, scale_a, scale_b)
     if activation in _SMOOTH and _tensors.is_recorded(*terms):
         # Keeping the activation's input is cheaper than multiplying again in the backward pass.
-        result = _SMOOTH[activation](_MATMUL(*terms, alpha, beta, None, bool(tf32), out_dtype))
+        before = _before_activation(terms, alpha, beta, bool(tf32), out_dtype)
+        result = _SMOOTH[activation](before).to(_result_dtype(terms, out_dtype))
     else:
         result = _MATMUL(*terms, alpha, beta, activation, bool(tf32), out_dtype)
     return _tensors.delivered(result, out)
@@ -67,6 +68,27 @@ def _read_dtype(out_dtype: Any, out: Tensor | None) -> torch.dtype | None:
     if dtype is not None and dtype != out.dtype:
         raise InvalidError(f"out_dtype: expected the type of out, {out.dtype}, got {dtype}")
     return out.dtype
+
+
+def _result_dtype(terms: Arguments, out_dtype: torch.dtype | None) -> torch.dtype:
+    a, _, _, addend, scale_a, scale_b = terms
+    if addend is not None:
+        return addend.dtype
+    scaled = scale_a is not None or scale_b is not None
+    return getattr(torch, _results.matmul_type_name(a.dtype, out_dtype, scaled))
+
+
+def _before_activation(
+    terms: Arguments, alpha: float, beta: float, tf32: bool, out_dtype: torch.dtype | None
+) -> Tensor:
+    """The sums as the fused kernel activates them: not yet rounded to 16 bits, nor overflowed."""
+    a, b, bias, addend, *scales = terms
+    dtype = _result_dtype(terms, out_dtype)
+    # Types that do not go together are left for the library to refuse.
+    if dtype in (torch.float16, torch.bfloat16) and (a.dtype == dtype or a.element_size() == 1):
+        bias, addend = (x.float() if x is not None and x.dtype == dtype else x for x in terms[2:4])
+        out_dtype = torch.float32
+    return _MATMUL(a, b, bias, addend, *scales, alpha, beta, None, tf32, out_dtype)
 
 
 def _forward(
@@ -95,12 +117,11 @@ def _forward(
 
 
 def _fake(*args: Any) -> Tensor:
-    a, b, _, addend, scale_a, scale_b = args[:6]
+    a, b, _, addend = args[:4]
     if addend is not None:
         return addend.new_empty(addend.shape)
-    name = _results.matmul_type_name(a.dtype, args[-1], scale_a is not None or scale_b is not None)
     shape = _results.matmul_shape(tuple(a.shape), tuple(b.shape))
-    return a.new_empty(shape, dtype=getattr(torch, name))
+    return a.new_empty(shape, dtype=_result_dtype(args[:6], args[-1]))
 
 
 def _save(ctx: Any, inputs: Arguments, output: Tensor) -> None:
@@ -127,8 +148,8 @@ def _gradients(ctx: Any, dout: Tensor) -> Gradients:
         dout = torch.ops.aten.threshold_backward(dout, *for_activation, 0)
     elif ctx.activation in _SMOOTH:
         terms = (a, b, *for_activation, scale_a, scale_b)
-        before = _MATMUL(*terms, ctx.alpha, ctx.beta, None, ctx.tf32, ctx.out_dtype)
-        dout = _through_smooth(ctx.activation, dout, before)
+        before = _before_activation(terms, ctx.alpha, ctx.beta, ctx.tf32, ctx.out_dtype)
+        dout = _through_smooth(ctx.activation, dout.to(before.dtype), before).to(dout.dtype)
     dbias = _tensors.summed_like(dout, *ctx.bias) if needs_bias else None
     daddend = ctx.beta * dout if needs_addend else None
 
