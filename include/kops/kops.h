@@ -87,7 +87,8 @@ typedef struct kops_optional_i64 {
 enum kops_exec_flag {
   /** The same bits on every run: stored choices are ignored and nothing is tuned. */
   KOPS_DETERMINISTIC = 1,
-  /** Check starts, lengths and page numbers on CUDA too. Synchronises; refused under capture. */
+  /** Check starts, lengths and page numbers on CUDA too. The operations that can take them then
+   * synchronise, and are refused under capture. */
   KOPS_CHECK_INDICES = 2,
   /** Validate, choose a kernel and fill the report, but run nothing. `data` may be NULL. */
   KOPS_DRY_RUN = 4

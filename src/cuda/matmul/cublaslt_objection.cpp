@@ -37,7 +37,7 @@ const char* layout_objection(const Strided<2>& matrix, std::int64_t rows, std::i
   return alignment >= 16 && whole_vectors ? nullptr : "8-bit products need rows of whole 16 bytes";
 }
 
-const char* epilogue_objection(const MatmulProblem& problem) {
+const char* terms_objection(const MatmulProblem& problem) {
   // Its ReLU turns NaN into zero, and its GELU is a coarse approximation.
   if (problem.activation != Activation::none) return "it takes no activation";
   if (problem.alpha == 0) return "with alpha 0 it would hide NaN in a and b";
@@ -82,7 +82,7 @@ const char* cublaslt_objection(const MatmulProblem& original) {
   for (const char* objection : {layout_objection(problem.a, m, k, problem, MatmulProblem::kA),
                                 layout_objection(problem.b, k, n, problem, MatmulProblem::kB),
                                 layout_objection(problem.out, m, n, problem, MatmulProblem::kOut),
-                                epilogue_objection(problem)}) {
+                                terms_objection(problem)}) {
     if (objection != nullptr) return objection;
   }
   return Cublaslt::get() == nullptr ? "libcublasLt was not found" : nullptr;

@@ -54,7 +54,8 @@ void expect_no_capture_to_ruin(const Cublaslt& library) {
   if (cudaStreamIsCapturing(cudaStreamLegacy, &status) != cudaErrorStreamCaptureImplicit) return;
   unsupported(
       "the cuBLASLt of CUDA 13.3 cannot plan a product while a blocking stream is captured; run "
-      "this call once before the capture, or capture a non-blocking stream");
+      "this call once before the capture, on this thread, and then ask for no report; or capture a "
+      "non-blocking stream");
 }
 
 }  // namespace
