@@ -2,6 +2,7 @@
 // stream is missing from the replay.
 #include "calls/attention_backward.hpp"
 #include "calls/samples.hpp"
+#include "calls/softmax.hpp"
 #include "support/child_process.hpp"
 #include "support/fixture.hpp"
 #include "support/gpu.hpp"
@@ -59,6 +60,18 @@ TEST_P(Graphs, AReplaySeesNewInputs) {
         calls[i].adopt_values(later[i]);
         expect_replay(calls[i], replay);
       }
+    }
+  }
+}
+
+TEST_P(Graphs, TheRarerLaunchesAreCapturedToo) {
+  const AttentionSpec padded{
+      .queries = right_padded(70, {70, 9}), .bias = Operand{{70, 70}}, .sinks = Operand{{2}}};
+  for (const Call& call : {prepare(device(), SoftmaxSpec{.shape = {64, 33}}),
+                           prepare(device(), padded), prepare(device(), backward_of(padded))}) {
+    for (const std::string& candidate : candidates_to_force(call)) {
+      SCOPED_TRACE(candidate);
+      expect_replay(call, capture(call, on_stream(KOPS_TUNE_OFF, candidate.c_str())));
     }
   }
 }

@@ -52,7 +52,11 @@ TEST_P(Limits, AttentionWithOffsetsPast32BitsHuge) {
     check(AttentionSpec{.queries = batched(2, 5), .q_layout = far, .out_layout = far});
     check(AttentionSpec{.queries = batched(2, 5), .k_layout = far, .v_layout = far});
   }
-  const Operand scores{.shape = {2, 5, 5}, .layout = {.far_axis = -3}};
+  // Rows that lie as far apart as the decoding kernel takes.
+  const Layout rows{.far_axis = -3};
+  check(AttentionSpec{
+      .queries = batched(1, 1), .keys = batched(1, 40), .k_layout = rows, .v_layout = rows});
+  const Operand scores{.shape = {2, 5, 5}, .layout = rows};
   check(AttentionSpec{
       .queries = batched(1, 5), .bias = scores, .mask = scores, .lse_layout = {.far_axis = -2}});
 }
@@ -98,13 +102,14 @@ TEST_P(Limits, PagesWithOffsetsPast32BitsHuge) {
 TEST_P(Limits, SparseMatmulWithOffsetsPast32BitsHuge) {
   for (const Product product : kProducts) {
     for (const int axis : {-4, -3, -2}) {
-      const Layout far{.far_axis = axis};
-      check(SparseMatmulSpec{.product = product,
-                             .pattern = random_pattern(16, {2, 2, 2}, 0.8),
-                             .batch = 2,
-                             .a_layout = far,
-                             .b_layout = far,
-                             .out_layout = far});
+      // One at a time, since the fast kernels decline some and would then miss the others.
+      for (const auto tensor : {&SparseMatmulSpec::a_layout, &SparseMatmulSpec::b_layout,
+                                &SparseMatmulSpec::out_layout}) {
+        SparseMatmulSpec spec{
+            .product = product, .pattern = random_pattern(16, {2, 2, 2}, 0.8), .batch = 2};
+        spec.*tensor = {.far_axis = axis};
+        check(spec);
+      }
     }
   }
 }
@@ -151,6 +156,10 @@ TEST_P(Limits, AddAndSoftmaxBeyondTheGridHuge) {
 TEST_P(Limits, MatmulBeyondTheGridHuge) {
   for (const int batch : kLargeBatches) {
     check(MatmulSpec{.type = Type::f16, .a = {batch, 2, 8}, .b = {batch, 8, 2}});
+    if (!on_gpu()) continue;
+    // Aligned, and long enough for the kernel that has the batch on the grid's short axis.
+    check(MatmulSpec{
+        .type = Type::f16, .a = {batch, 1, 512}, .b = {batch, 512, 1}, .b_layout = kTransposed});
   }
   check(MatmulSpec{.type = Type::i8,
                    .out_type = Type::i32,

@@ -204,6 +204,19 @@ TEST_P(Matmul, Int8GivesExactIntegers) {
          .b_layout = kTransposed});
 }
 
+// Otherwise the tests of its known faults would pass without running it.
+TEST_P(Matmul, CublasltIsACandidateWhereItIsInstalled) {
+  if (!on_gpu()) GTEST_SKIP();
+  const MatmulSpec spec{.type = Type::i8,
+                        .out_type = Type::i32,
+                        .a = {17, 16},
+                        .b = {16, 16},
+                        .b_layout = kTransposed};
+  const Report report = prepare(device(), spec).dry_run(make_exec(KOPS_TUNE_OFF));
+  if (std::ranges::count(report.declined_reasons, "libcublasLt was not found") > 0) GTEST_SKIP();
+  EXPECT_GT(std::ranges::count(report.candidates, "cublaslt", kernel_of), 0);
+}
+
 TEST_P(Matmul, Int8SumsBeyondThePrecisionOfF32) {
   const auto edit = [](const MatmulTensors& tensors) {
     tensors.a.fill([](std::int64_t i) { return Random(i).pick({-128, -127}); });

@@ -11,13 +11,7 @@
 namespace kops_test {
 namespace {
 
-class Tour : public DeviceTest {
- protected:
-  static void check_both(const AttentionSpec& spec) {
-    check(spec);
-    check(BackwardSpec{spec});
-  }
-};
+class Tour : public DeviceTest {};
 KOPS_RUN_ON(Tour, Device::cuda);
 
 TEST_P(Tour, OneCallOfEach) {
@@ -48,16 +42,16 @@ TEST_P(Tour, Softmax) {
 
 TEST_P(Tour, Attention) {
   for (const int head_size : {64, 128, 256}) {
-    check_both({.queries = batched(1, 400), .heads = 1, .head_size = head_size});
+    check_both(AttentionSpec{.queries = batched(1, 400), .heads = 1, .head_size = head_size});
   }
 }
 
 TEST_P(Tour, ScoredAttention) {
-  check_both({.queries = batched(1, 330),
-              .kv_heads = 1,
-              .causal = true,
-              .bias = Operand{{330, 330}},
-              .sinks = Operand{{2}}});
+  check_both(AttentionSpec{.queries = batched(1, 330),
+                           .kv_heads = 1,
+                           .causal = true,
+                           .bias = Operand{{330, 330}},
+                           .sinks = Operand{{2}}});
 }
 
 TEST_P(Tour, Decode) {
@@ -68,7 +62,8 @@ TEST_P(Tour, Decode) {
 }
 
 TEST_P(Tour, SparseAttention) {
-  check_both({.queries = batched(1, 1100), .heads = 1, .pattern = global_pattern(16, {1, 69, 69})});
+  check_both(AttentionSpec{
+      .queries = batched(1, 1100), .heads = 1, .pattern = global_pattern(16, {1, 69, 69})});
 }
 
 TEST_P(Tour, SparseMatmul) {

@@ -113,17 +113,24 @@ TEST_P(Tuner, ADryRunAsksForEnoughWorkspaceForAnyWinner) {
 
 TEST_P(Tuner, AStoredChoiceIsCheckedAgainstTheExactCall) {
   const Call tuned = prepare(device(), tunable_matmul(24));
-  MatmulSpec unaligned = tunable_matmul(24);
-  unaligned.a_layout = {.offset = 1};
-  const std::array neighbours{prepare(device(), tunable_matmul(17)),
-                              prepare(device(), tunable_matmul(31)), prepare(device(), unaligned)};
+  // All share the key, which has rows in buckets and knows no alignment beyond 16 bytes.
+  std::vector neighbours{prepare(device(), tunable_matmul(17)),
+                         prepare(device(), tunable_matmul(23))};
+  for (const auto tensor :
+       {&MatmulSpec::a_layout, &MatmulSpec::b_layout, &MatmulSpec::out_layout}) {
+    MatmulSpec shifted = tunable_matmul(24);
+    shifted.*tensor = {.offset = 8};
+    neighbours.push_back(prepare(device(), shifted));
+  }
 
   const std::filesystem::path entry = tune_new_entry(tuned);
-  for (const std::string& candidate : tuned.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
-    store_choice(entry, candidate);
-    for (const Call& call : neighbours) {
-      expect_right(call, make_exec(KOPS_TUNE_CACHED));
+  for (const Call& call : neighbours) {
+    int hits = 0;
+    for (const std::string& candidate : tuned.dry_run(make_exec(KOPS_TUNE_OFF)).candidates) {
+      store_choice(entry, candidate);
+      hits += expect_right(call, make_exec(KOPS_TUNE_CACHED)).origin == KOPS_ORIGIN_CACHED ? 1 : 0;
     }
+    EXPECT_GT(hits, 0) << call.label;
   }
 
   const std::string stored = read_file(entry);

@@ -65,7 +65,10 @@ end
         @test out[:, :, tokens] ≈ expected.out[:, :, :, 1]
         @test lse[tokens, :] ≈ expected.lse[:, :, 1]
     end
-    @test iszero(out[:, :, 4])
+    @test iszero(out[:, :, 4]) && iszero(lse[4, :])
+    grads = Kops.attention_backward(out .+ 1, q[:, :, :, 1], keys, values, out, lse; options...)
+    @test iszero(grads.dq[:, :, 4]) && !iszero(grads.dq[:, :, 5])
+    @test iszero(grads.dk[:, :, 15:21]) && iszero(grads.dv[:, :, 15:21])
     @refuses InvalidError "k_lens[3]: expected 0 to 7" Kops.attention(q, k, v; k_lens=[7, 7, 8])
 end
 
