@@ -81,7 +81,10 @@ end
 
 "The same bits on every run: stored choices are ignored and nothing is tuned."
 const KOPS_DETERMINISTIC = 1
-"Check starts, lengths and page numbers on CUDA too. Synchronises; refused under capture."
+"""
+Check starts, lengths and page numbers on CUDA too. The operations that can take them then
+synchronise, and are refused under capture.
+"""
 const KOPS_CHECK_INDICES = 2
 "Validate, choose a kernel and fill the report, but run nothing. `data` may be NULL."
 const KOPS_DRY_RUN = 4
@@ -127,7 +130,10 @@ end
     struct_size::Csize_t = sizeof(kops_exec)
     "A cudaStream_t; NULL is the legacy default stream. CPU calls ignore it."
     stream::Ptr{Cvoid} = C_NULL
-    "Scratch memory on the tensors' device, with any contents. NULL lets kops provide it."
+    """
+    Scratch memory on the tensors' device and apart from them, with any contents. NULL lets kops
+    provide it.
+    """
     workspace::Ptr{Cvoid} = C_NULL
     workspace_size::Csize_t = 0
     "A sum of kops_exec_flag."

@@ -42,7 +42,8 @@ pub struct kops_optional_i64 {
 }
 #[doc = " The same bits on every run: stored choices are ignored and nothing is tuned."]
 pub const KOPS_DETERMINISTIC: kops_exec_flag = 1;
-#[doc = " Check starts, lengths and page numbers on CUDA too. Synchronises; refused under capture."]
+#[doc = " Check starts, lengths and page numbers on CUDA too. The operations that can take them then"]
+#[doc = " synchronise, and are refused under capture."]
 pub const KOPS_CHECK_INDICES: kops_exec_flag = 2;
 #[doc = " Validate, choose a kernel and fill the report, but run nothing. `data` may be NULL."]
 pub const KOPS_DRY_RUN: kops_exec_flag = 4;
@@ -92,7 +93,8 @@ pub struct kops_exec {
     pub struct_size: usize,
     #[doc = " A cudaStream_t; NULL is the legacy default stream. CPU calls ignore it."]
     pub stream: *mut ::core::ffi::c_void,
-    #[doc = " Scratch memory on the tensors' device, with any contents. NULL lets kops provide it."]
+    #[doc = " Scratch memory on the tensors' device and apart from them, with any contents. NULL lets kops"]
+    #[doc = " provide it."]
     pub workspace: *mut ::core::ffi::c_void,
     pub workspace_size: usize,
     #[doc = " A sum of kops_exec_flag."]
