@@ -1,12 +1,14 @@
 #include "cuda/admission.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 
 #include "core/error.hpp"
-#include "core/once.hpp"
 #include "core/process_local.hpp"
 
 namespace kops::cuda {
@@ -20,8 +22,12 @@ struct Calls {
   std::atomic<bool> exiting{false};
 };
 
+/// Those of the first process that used CUDA, which is a parent's after a fork.
+std::atomic<Calls*> first_calls{nullptr};
+
 void drain_calls() {
-  auto& calls = process_local<Calls>();
+  if (first_calls == nullptr) return;
+  Calls& calls = process_local<Calls>();
   if (calls.exiting.exchange(true)) return;
   const auto deadline = std::chrono::steady_clock::now() + kPatience;
   while (calls.running > 0 && std::chrono::steady_clock::now() < deadline) {
@@ -29,12 +35,24 @@ void drain_calls() {
   }
 }
 
+/// exit() destroys its thread's variables before it runs any handler, and nothing else destroys
+/// those of the main thread.
+struct MainThreadExit {
+  ~MainThreadExit() { drain_calls(); }  // NOLINT(bugprone-exception-escape)
+};
+
+[[gnu::constructor]] void watch_main_thread() {
+  if (syscall(SYS_gettid) != getpid()) return;
+  static thread_local const MainThreadExit watch;
+}
+
 }  // namespace
 
 Admission::Admission() {
   auto& calls = process_local<Calls>();
-  const Calls* of_first_process = once([&] { return &calls; });
-  if (of_first_process != &calls) {
+  Calls* first = first_calls;
+  if (first == nullptr && first_calls.compare_exchange_strong(first, &calls)) first = &calls;
+  if (first != &calls) {
     fail(KOPS_ERR_DEVICE,
          "this process was forked after its parent had called CUDA, so it cannot use a GPU; "
          "fork earlier, or spawn a new process");

@@ -13,8 +13,10 @@ class Admission {
   ~Admission();
 };
 
-/// Has exit() admit no more calls, and wait for the running ones. Exit handlers run newest first,
-/// so call this after starting a library that has handlers of its own. Returns whether it could.
+/// Has exit() admit no more calls, and wait for the running ones. Returns whether it could.
+///
+/// The main thread's exit() does that first of all, if that thread loaded kops. For any other this
+/// adds an exit handler. They run newest first, so call it after a library has added its own.
 bool drain_calls_at_exit();
 
 }  // namespace kops::cuda

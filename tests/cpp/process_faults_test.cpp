@@ -79,29 +79,38 @@ void at_the_very_end(std::function<void()> last_words) {
   std::fputc('.', fopencookie(new std::function(std::move(last_words)), "w", functions));
 }
 
-class Processes : public DeviceTest {};
+class Processes : public DeviceTest {
+ protected:
+  /// `leave` ends the child while other threads call, and they go on calling to the very end.
+  static void expect_clean_exit(void (*leave)()) {
+    if (!is_child()) {
+      const ChildProcess::Result result = ChildProcess({"KOPS_NUM_THREADS=3"}).finish();
+      EXPECT_EQ(result.status, 0) << result.output;
+      EXPECT_NE(result.output.find("<0 calls failed>"), std::string::npos) << result.output;
+      return;
+    }
+    // exit() leaves these alone, since they are on the stack.
+    const std::vector<Call> own = one_call_of_each(device());
+    Callers callers(device(), KOPS_TUNE_CACHED);
+    callers.go_round(own, KOPS_TUNE_CACHED);
+    callers.await_round();
+    at_the_very_end([&] {
+      callers.go_round(own, KOPS_TUNE_CACHED);
+      callers.await_round();
+      dprintf(STDOUT_FILENO, "<%d calls failed>\n", callers.failures());
+    });
+    alarm(120);
+    leave();
+  }
+};
 KOPS_RUN_ON_EACH_DEVICE(Processes);
 
 TEST_P(Processes, ExitWhileCallsRun) {
-  constexpr const char* kFarewell = "0 calls failed";
-  if (!is_child()) {
-    const ChildProcess::Result result = ChildProcess({"KOPS_NUM_THREADS=3"}).finish();
-    EXPECT_EQ(result.status, 0) << result.output;
-    EXPECT_NE(result.output.find(text("<", kFarewell, ">")), std::string::npos) << result.output;
-    return;
-  }
-  // exit() leaves these alone, since they are on the stack.
-  const std::vector<Call> own = one_call_of_each(device());
-  Callers callers(device(), KOPS_TUNE_CACHED);
-  callers.go_round(own, KOPS_TUNE_CACHED);
-  callers.await_round();
-  at_the_very_end([&] {
-    callers.go_round(own, KOPS_TUNE_CACHED);
-    callers.await_round();
-    dprintf(STDOUT_FILENO, "<%d calls failed>\n", callers.failures());
-  });
-  alarm(120);
-  std::exit(EXIT_SUCCESS);
+  expect_clean_exit([] { std::exit(EXIT_SUCCESS); });
+}
+
+TEST_P(Processes, ExitFromAnotherThreadWhileCallsRun) {
+  expect_clean_exit([] { std::thread([] { std::exit(EXIT_SUCCESS); }).join(); });
 }
 
 class CpuProcesses : public DeviceTest {};

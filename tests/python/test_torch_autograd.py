@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 import kops
 from backends import DEVICES
 from kops._execution import Options, current_options
+from kops.torch._matmul import _MATMUL
 from torch_calls import CALLS, ONE_OF_EACH, PER_HEAD, with_gradients
 from torch_reference import seeded  # noqa: F401
 
@@ -44,7 +45,7 @@ def test_second_derivatives(name):
 def test_an_activation_sees_sums_that_would_overflow_the_result(device, activation):
     a = torch.tensor([[256.0]], dtype=torch.float16, device=device, requires_grad=True)
     b, bias = -2 * a.detach(), torch.ones(1, dtype=torch.float16, device=device)
-    fused = torch.ops.kops.matmul(a, b, bias, None, None, None, 1.0, 0.0, activation, False, None)
+    fused = _MATMUL(a, b, bias, None, None, None, 1.0, 0.0, activation, False, None)
     for out in (kops.matmul(a, b, bias=bias, activation=activation), fused):
         assert_close(out, torch.zeros_like(b))
         assert_close(torch.autograd.grad(out, a, torch.ones_like(out))[0], torch.zeros_like(b))

@@ -146,6 +146,7 @@ std::vector<cublasLtMatmulHeuristicResult_t> CublasltProduct::suggest(int count)
   const cublasStatus_t status = library_.MatmulAlgoGetHeuristic(
       handle_, operation_.get(), a_.layout.get(), b_.layout.get(), out_.layout.get(),
       out_.layout.get(), wishes, count, results.data(), &found);
+  once([] { return drain_calls_at_exit(); });
   results.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
   std::erase_if(results, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
   return results;
@@ -197,7 +198,7 @@ void CublasltProduct::run(const cublasLtMatmulAlgo_t& algorithm, std::byte* work
                         workspace, workspace_size, stream_of(device_)),
         "the product");
   }
-  // By now cuBLASLt has registered the exit handlers that a product depends on.
+  // cuBLASLt adds exit handlers as it goes: some for its heuristics, and more for a product.
   once([] { return drain_calls_at_exit(); });
 }
 
