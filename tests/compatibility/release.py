@@ -37,7 +37,9 @@ def kernels():
     rows = []
     for device in ("cpu", "cuda"):
         sources = [path.read_text() for path in ROOT.glob(f"src/{device}/**/*.c*")]
-        listed = set(re.findall(r"&(k\w+)", "".join(sources)))
+        listed = set(
+            re.findall(r"Problem, (k\w+)\);", (ROOT / f"src/{device}/kernels.cpp").read_text())
+        )
         for source in sources:
             aliases = dict(re.findall(r"using (\w+) = (\w+);", source))
             for problem, row, name in KERNEL_DEFINITION.findall(source):
