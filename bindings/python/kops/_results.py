@@ -55,11 +55,8 @@ def spell_type(dtype: DType) -> str:
 type_name = functools.cache(spell_type)  # NumPy takes microseconds to spell one
 
 
-def matmul_type_name(a: DType, out_dtype: DType, scaled: bool) -> str:
-    """Of the product of matrices of type `a`; `scaled` says whether either scale is given."""
-    if out_dtype is not None:
-        return type_name(out_dtype)
-    name = type_name(a)
+def matmul_type_name(name: str, scaled: bool) -> str:
+    """The default for a product in the named type; `scaled` says whether either scale is given."""
     if name == "int8":
         return "bfloat16" if scaled else "int32"
     return "bfloat16" if name.startswith("float8") else name
@@ -70,9 +67,11 @@ def lse_type_name(q: DType) -> str:
 
 
 def matmul_dtype(framework: Framework, a: Array, out_dtype: DType, scaled: bool) -> DType:
-    name = matmul_type_name(a.dtype, out_dtype, scaled)
-    keeps_type = out_dtype is None and name == type_name(a.dtype)
-    return a.dtype if keeps_type else framework.dtype(a, name)
+    if out_dtype is not None:
+        return framework.dtype(a, type_name(out_dtype))
+    own = type_name(a.dtype)
+    name = matmul_type_name(own, scaled)
+    return a.dtype if name == own else framework.dtype(a, name)
 
 
 def beta_without_out(beta: float) -> InvalidError:

@@ -75,7 +75,9 @@ def _result_dtype(terms: Arguments, out_dtype: torch.dtype | None) -> torch.dtyp
     if addend is not None:
         return addend.dtype
     scaled = scale_a is not None or scale_b is not None
-    return getattr(torch, _results.matmul_type_name(a.dtype, out_dtype, scaled))
+    # Not type_name(): Dynamo traces this, and warns of a cache.
+    name = _results.matmul_type_name(_results.spell_type(a.dtype), scaled)
+    return out_dtype or getattr(torch, name)
 
 
 def _before_activation(
