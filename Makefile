@@ -121,7 +121,7 @@ check-sanitizers: $(NEED_CMAKE)
 	scripts/check-sanitizers $(abspath $(BUILD_ROOT))/sanitizers $(DOWNLOADS)
 
 clean:
-	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads sanitizers aarch64)
+	rm -rf $(addprefix $(BUILD_ROOT)/,cpu cuda downloads sanitizers aarch64 lint)
 	rm -rf dist/kops-*
 
 $(VENV)/.ready:
