@@ -213,7 +213,7 @@ TEST_P(Matmul, CublasltIsACandidateWhereItIsInstalled) {
                         .b = {16, 16},
                         .b_layout = kTransposed};
   const Report report = prepare(device(), spec).dry_run(make_exec(KOPS_TUNE_OFF));
-  if (std::ranges::count(report.declined_reasons, "libcublasLt was not found") > 0) GTEST_SKIP();
+  if (lacks_cublaslt(report)) GTEST_SKIP();
   EXPECT_GT(std::ranges::count(report.candidates, "cublaslt", kernel_of), 0);
 }
 

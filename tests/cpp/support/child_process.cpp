@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <string_view>
 
 namespace kops_test {
@@ -19,6 +20,13 @@ bool is_inherited(std::string_view setting) {
   constexpr std::array kDropped{"KOPS_", "GTEST_", "HOME=", "XDG_CACHE_HOME="};
   return std::none_of(kDropped.begin(), kDropped.end(),
                       [&](const char* prefix) { return setting.starts_with(prefix); });
+}
+
+/// Ends the test as skipped under a tool that cannot follow a child, such as compute-sanitizer.
+void skip_unless_children_run() {
+  if (std::getenv("KOPS_TEST_NO_CHILDREN") == nullptr) return;
+  [] { GTEST_SKIP() << "it starts a process"; }();
+  throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
 }
 
 int wait_for(pid_t pid) {
@@ -34,6 +42,7 @@ bool is_child() {
 }
 
 ChildProcess::ChildProcess(std::vector<std::string> settings) {
+  skip_unless_children_run();
   settings.emplace_back("KOPS_TEST_CHILD=1");
   settings.push_back("HOME=" + home().string());
   std::vector<char*> environment;
@@ -88,6 +97,7 @@ std::string ChildProcess::expect_success() const {
 }
 
 std::function<int()> start_fork(const std::function<void()>& body) {
+  skip_unless_children_run();
   std::fflush(nullptr);
   const pid_t pid = fork();
   if (pid < 0) throw std::runtime_error("cannot fork");

@@ -68,7 +68,9 @@ void expect_fast_kernels(const Call& call, const Report& report) {
       std::ranges::count(report.candidates, kernel, kernel_of) == 0) {
     problem += "\n  " + kernel + " should be a candidate";
   }
-  if (call.beats_generic && first == "generic") problem += "\n  generic should not come first";
+  if (call.beats_generic && first == "generic" && !lacks_cublaslt(report)) {
+    problem += "\n  generic should not come first";
+  }
   if (problem.empty()) return;
   for (std::size_t i = 0; i < report.declined.size(); ++i) {
     problem += "; " + report.declined[i] + " declined: " + report.declined_reasons[i];
@@ -134,6 +136,10 @@ Report expect_right(const Call& call, const kops_exec& exec) {
 void run_most_general(const Call& call) {
   const Report report = call.dry_run(make_exec(KOPS_TUNE_OFF));
   expect_right(call, make_exec(KOPS_TUNE_OFF, report.candidates.back().c_str()));
+}
+
+bool lacks_cublaslt(const Report& report) {
+  return std::ranges::count(report.declined_reasons, "libcublasLt was not found") > 0;
 }
 
 std::string kernel_of(const std::string& candidate) {

@@ -14,6 +14,9 @@ void run_most_general(const Call& call);
 
 std::string kernel_of(const std::string& candidate);
 
+/// Whether cuBLASLt would have taken the call, had it been installed.
+bool lacks_cublaslt(const Report& report);
+
 /// The call's candidates under these kops_exec flags, the most general first: should a fast kernel
 /// bring the GPU down, the others have had their say. KOPS_TEST_KERNELS=name,name keeps only those.
 std::vector<std::string> candidates_to_force(const Call& call, std::uint32_t flags = 0);
