@@ -9,8 +9,13 @@ set(pc_cflags "-I\${includedir}")
 
 # kops.h includes dlpack.h, so users need the directory that holds it too.
 get_target_property(dlpack_dir kops_dlpack INTERFACE_INCLUDE_DIRECTORIES)
-cmake_path(IS_PREFIX KOPS_DOWNLOAD_DIR "${dlpack_dir}" NORMALIZE dlpack_was_downloaded)
-if(dlpack_was_downloaded)
+set(dlpack_is_temporary FALSE)
+foreach(tree KOPS_DOWNLOAD_DIR PROJECT_SOURCE_DIR PROJECT_BINARY_DIR)
+  if(NOT dlpack_is_temporary)
+    cmake_path(IS_PREFIX ${tree} "${dlpack_dir}" NORMALIZE dlpack_is_temporary)
+  endif()
+endforeach()
+if(dlpack_is_temporary)
   # A private directory cannot overwrite a packager's copy.
   set(user_dlpack_dir "${CMAKE_INSTALL_INCLUDEDIR}/kops/third_party")
   install(FILES "${dlpack_dir}/dlpack/dlpack.h" DESTINATION "${user_dlpack_dir}/dlpack"
