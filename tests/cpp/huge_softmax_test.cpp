@@ -85,7 +85,7 @@ class HugeTensor {
   Device device_;
   std::shared_ptr<std::byte> memory_;
   Shape shape_{kChunks * kChunkPatterns * kPatternRows, kLength};
-  DLTensor tensor_{};
+  DLTensor tensor_{.device = {kDLCPU, 0}};
 };
 
 class HugeSoftmax : public DeviceTest {
@@ -93,7 +93,9 @@ class HugeSoftmax : public DeviceTest {
   /// The pattern's inputs, and then its output.
   using Tensors = std::vector<HugeTensor>;
 
-  static inline const SoftmaxSpec kPattern{.type = Type::f16, .shape = {kPatternRows, kLength}};
+  static SoftmaxSpec pattern_spec() {
+    return {.type = Type::f16, .shape = {kPatternRows, kLength}};
+  }
 
   static void check_repeated(const Call& pattern,
                              kops_status (*invoke)(Tensors&, const kops_exec*)) {
@@ -128,13 +130,13 @@ class HugeSoftmax : public DeviceTest {
 KOPS_RUN_ON_EACH_DEVICE(HugeSoftmax);
 
 TEST_P(HugeSoftmax, Forward) {
-  check_repeated(prepare(device(), kPattern), [](Tensors& tensors, const kops_exec* exec) {
+  check_repeated(prepare(device(), pattern_spec()), [](Tensors& tensors, const kops_exec* exec) {
     return kops_softmax(tensors[0].tensor(), tensors[1].tensor(), nullptr, exec);
   });
 }
 
 TEST_P(HugeSoftmax, Backward) {
-  const Call pattern = prepare(device(), SoftmaxBackwardSpec{kPattern});
+  const Call pattern = prepare(device(), SoftmaxBackwardSpec{pattern_spec()});
   check_repeated(pattern, [](Tensors& tensors, const kops_exec* exec) {
     return kops_softmax_backward(tensors[0].tensor(), tensors[1].tensor(), tensors[2].tensor(),
                                  nullptr, exec);

@@ -183,6 +183,7 @@ class GpuMemory : public CacheTest {
   static kops_status enormous_call(kops_exec exec) {
     Outline rows(Device::cuda, Type::f32, {1 << 20, 1 << 20, 1, 8});
     Outline sums(Device::cuda, Type::f32, {1 << 20, 1, 1 << 20});
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): each is assigned below
     std::array<DLTensor, 9> tensors{};
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       tensors[i] = i == 0 ? *sums.tensor() : *rows.tensor();

@@ -12,7 +12,8 @@ constexpr std::size_t kLongestStruct = 4096;
 
 template <class Field>
 void overwrite(Field& field, std::int64_t value) {
-  std::memcpy(&field, &value, sizeof(field));  // an enum too may hold anything
+  // An enum too may hold anything.
+  std::memcpy(static_cast<void*>(&field), &value, sizeof(field));
 }
 
 }  // namespace

@@ -48,7 +48,8 @@ Call draw_sparse_product(Arguments& args) {
   const std::int64_t columns = fields.transpose_sparse != 0 ? sparse.rows : sparse.columns;
   const std::int64_t free = args.length();
   const auto* opts = draw_options(args, fields);
-  const auto bind = [&](const char* name, auto function, DLTensor* a, DLTensor* b, Shape result) {
+  const auto bind = [&](const char* name, auto function, DLTensor* a, DLTensor* b,
+                        const Shape& result) {
     DLTensor* out = args.output(result, sparse.type);
     return Call{name, [=, layout = sparse.layout](const kops_exec* exec) {
                   return function(a, b, layout, out, opts, exec);

@@ -17,7 +17,7 @@ static void print_choice(void) {
 }
 
 static void use_the_process(void) {
-  CHECK(atoi(kops_version()) == KOPS_VERSION_MAJOR);
+  CHECK(strtol(kops_version(), NULL, 10) == KOPS_VERSION_MAJOR);
   CHECK(KOPS_VERSION_MINOR >= 0 && KOPS_VERSION_PATCH >= 0);
   int64_t threads = 0;
   OK(kops_set_num_threads(2));

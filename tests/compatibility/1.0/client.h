@@ -9,7 +9,7 @@
 
 #define CHECK(condition) check(condition, #condition, __LINE__)
 #define OK(call) CHECK((call) == KOPS_OK)
-#define NEAR(value, expected) CHECK(fabs((value) - (expected)) <= 2e-5 * fmax(1, fabs(expected)))
+#define NEAR(value, expected) CHECK(is_near(value, expected))
 
 /* A struct that ends where readable memory does, so that a library must heed its struct_size. */
 #define LAST(type, ...) \
@@ -27,6 +27,10 @@ static void check(int holds, const char* text, int line) {
   if (holds) return;
   fprintf(stderr, "client.c:%d: not true: %s\nlast error: %s\n", line, text, kops_last_error());
   exit(1);
+}
+
+static int is_near(double value, double expected) {
+  return fabs(value - expected) <= 2e-5 * fmax(1, fabs(expected));
 }
 
 static void* at_end_of_memory(const void* value, size_t size) {

@@ -22,9 +22,8 @@ bool is_inherited(std::string_view setting) {
                       [&](const char* prefix) { return setting.starts_with(prefix); });
 }
 
-/// Ends the test as skipped under a tool that cannot follow a child, such as compute-sanitizer.
 void skip_unless_children_run() {
-  if (std::getenv("KOPS_TEST_NO_CHILDREN") == nullptr) return;
+  if (children_can_run()) return;
   [] { GTEST_SKIP() << "it starts a process"; }();
   throw testing::AssertionException({testing::TestPartResult::kSkip, __FILE__, __LINE__, ""});
 }
@@ -39,6 +38,10 @@ int wait_for(pid_t pid) {
 
 bool is_child() {
   return std::getenv("KOPS_TEST_CHILD") != nullptr;
+}
+
+bool children_can_run() {
+  return std::getenv("KOPS_TEST_NO_CHILDREN") == nullptr;
 }
 
 ChildProcess::ChildProcess(std::vector<std::string> settings) {

@@ -13,6 +13,10 @@ namespace kops_test {
 
 bool is_child();
 
+/// False under a tool that cannot follow a new process, such as compute-sanitizer. Starting one
+/// then ends the test as skipped.
+bool children_can_run();
+
 class ChildProcess {
  public:
   struct Result {

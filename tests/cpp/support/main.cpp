@@ -22,6 +22,11 @@ class ResumeAfterGpuFault : public testing::EmptyTestEventListener {
 
   void OnTestStart(const testing::TestInfo& next) override {
     if (!gpu::lost()) return;
+    if (!children_can_run()) {
+      std::printf("The GPU was lost. The run has failed, and ends here.\n");
+      std::fflush(nullptr);
+      std::_Exit(EXIT_FAILURE);
+    }
     std::printf("The GPU was lost. The run has failed, and goes on in a new process.\n");
     std::fflush(nullptr);
     cache_.reset();
