@@ -41,12 +41,25 @@ HWY_NOINLINE void add_streams_to_row(const Product<T>& product) {
   }
 }
 
+/// Many rows of `c` pause between one line of a stream and the next. With AVX2's narrow tiles, the
+/// processor's prefetcher then loses track of the streams.
+template <class Step, class T>
+HWY_INLINE void prefetch_streams(const Product<T>& product, std::int64_t j) {
+  constexpr std::int64_t kBytesAhead = 4 * kLineBytes;
+  if (kRegisterVectors > 2 || product.c.rows <= kTallRows) return;
+  const std::byte* b = product.b + j * Step::kRightBytes + kBytesAhead;
+  for (std::int64_t stream = 0; stream < product.depth; ++stream) {
+    __builtin_prefetch(b + stream * product.b_stride, /*write=*/0, /*locality=*/2);
+  }
+}
+
 template <class T>
 void add_rows(Tile<T> c, Operand<T> a, const Strided<2>& b, std::int64_t depth) {
   const Product<T> product = product_of(c, a, b, depth);
   with_widening_step<T>(b.dtype, [&]<class Step>(Step) HWY_ATTR {
     if (c.rows == 1 && depth == kRowStreams) return add_streams_to_row<Step>(product);
     for (std::int64_t j = 0; j < c.cols; j += kRegisterVectors * kLanes<T>) {
+      prefetch_streams<Step>(product, j);
       multiply_panel<kRegisterRows, kRegisterVectors, Step>(product, 0, j);
     }
   });
