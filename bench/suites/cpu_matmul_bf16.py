@@ -7,4 +7,6 @@ from bench.suites import cpu_matmul
 
 
 def cases(device: str, _dtype: torch.dtype) -> list[Case]:
-    return cpu_matmul.cases(device, torch.bfloat16)
+    both = cpu_matmul.cases(device, torch.bfloat16)
+    # Without oneDNN's kernels torch takes seconds for the first, and the second times out.
+    return both if torch.ops.mkldnn._is_mkldnn_bf16_supported() else both[:1]
