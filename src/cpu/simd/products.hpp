@@ -116,6 +116,9 @@ HWY_NOINLINE void multiply_in_registers(const Product<T>& product, std::int64_t 
     }
   }
 
+#if HWY_TARGET == HWY_AVX2
+  HWY_UNROLL(4)  // With only 12 multiply-adds a step, the loop's own instructions show.
+#endif
   for (std::int64_t k = product.depth; k > 0; --k, a += a_step, b += b_stride) {
     if constexpr (Prefetch) prefetch<kRowBytes>(b + kRowsAhead * b_stride);
     Vector<T> b_row[Vectors];
