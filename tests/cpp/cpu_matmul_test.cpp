@@ -119,6 +119,7 @@ TEST_P(CpuMatmul, FewRowsInSeveralParts) {
   for (const Type type : kTypes) {
     check("few_rows", product(type, 1, 261, 523));
     check("few_rows", product(type, 2, 261, 523));
+    check("few_rows", product(type, 1, 261, 513));  // one more than two even parts
     check("few_rows", product(type, 1, 5, 26251, kTransposed));
   }
   check("few_rows", {.type = Type::f16,

@@ -137,6 +137,8 @@ TEST_P(SparseMatmul, LongLines) {
     check_transposes({.pattern = pattern, .extent = 16, .fast = true});
   }
   check_transposes({.type = Type::f32, .pattern = global_pattern(16, {300, 2}), .extent = 9});
+  // Wider than the panel that the CPU keeps.
+  check_products({.type = Type::f32, .pattern = full_pattern(16, {1, 520}), .extent = 9});
 }
 
 // The kernels may cut a line that is far longer than the rest into pieces.

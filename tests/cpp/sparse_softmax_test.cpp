@@ -76,6 +76,8 @@ TEST_P(SparseSoftmax, LinesOfEveryLength) {
   }
   for (const int columns : {256, 2048, 2064, 4096, 8208, 16400}) {
     check_both({.type = Type::f32, .pattern = one_long_line(16, columns)});
+    if (columns > 8192)
+      check_both({.type = Type::f32, .pattern = one_long_line(16, columns), .scale = 0.5});
     check(with_every_term({.type = Type::bf16, .pattern = one_long_line(16, columns)}));
   }
 }
@@ -158,7 +160,7 @@ TEST_P(SparseSoftmax, CausalFromAnyPosition) {
   using Position = std::optional<std::int64_t>;
   for (const Pattern& pattern : {random_pattern(16, {5, 8}, 0.7), full_pattern(64, {2, 1})}) {
     for (const Position position :
-         std::vector<Position>{{}, 0, 1, 23, -1, -40, 1000, -1000, INT64_MAX, INT64_MIN}) {
+         std::vector<Position>{{}, 0, 1, 14, 15, 23, -1, -40, 1000, -1000, INT64_MAX, INT64_MIN}) {
       check_variants({.pattern = pattern, .causal = true, .q_position = position});
     }
     check({.pattern = pattern, .q_position = 0});
