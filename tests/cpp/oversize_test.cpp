@@ -32,8 +32,11 @@ bool under_caps(Device device) {
 
   const rlim_t bytes = std::stoull(read_file("/proc/self/statm")) * getpagesize() + spare_bytes;
   const rlim_t seconds = std::clock() / CLOCKS_PER_SEC + kSpareSeconds;
-  const rlimit memory{bytes, bytes}, time{seconds, seconds};
+  [[maybe_unused]] const rlimit memory{bytes, bytes};
+  const rlimit time{seconds, seconds};
+#ifndef __SANITIZE_ADDRESS__  // It holds on to freed memory, and needs some of its own.
   EXPECT_EQ(setrlimit(RLIMIT_AS, &memory), 0);
+#endif
   EXPECT_EQ(setrlimit(RLIMIT_CPU, &time), 0);
   return true;
 }

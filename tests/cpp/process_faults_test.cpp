@@ -76,7 +76,9 @@ void at_the_very_end(std::function<void()> last_words) {
     (*static_cast<std::function<void()>*>(cookie))();
     return static_cast<ssize_t>(size);
   };
-  std::fputc('.', fopencookie(new std::function(std::move(last_words)), "w", functions));
+  // Never destroyed, and kept where LeakSanitizer sees it.
+  static auto* const kept = new std::function(std::move(last_words));
+  std::fputc('.', fopencookie(kept, "w", functions));
 }
 
 class Processes : public DeviceTest {
