@@ -94,17 +94,25 @@ def on_new_thread(x: torch.Tensor) -> None:
     thread.join()
 
 
-def in_new_graph(x: torch.Tensor, stream: torch.cuda.Stream) -> None:
-    """Decoding splits its keys, so the graph borrows a workspace. It also keeps a layout alive."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(stream):
-        keys = x.new_ones(1, random.randint(1024, 8192), 1, 64)
-        graph.capture_begin()
-        kops.attention(keys[:, :1], keys, keys)
-        with_new_layout(x)
-        graph.capture_end()
-        graph.replay()
-    stream.synchronize()
+def graph_calls(x: torch.Tensor) -> Calls:
+    """Decoding splits its keys, so a graph borrows a workspace. It also keeps a layout alive."""
+    stream = torch.cuda.Stream()
+
+    def capture(pool_of: torch.cuda.CUDAGraph | None) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            keys = x.new_ones(1, random.randint(1024, 8192), 1, 64)
+            graph.capture_begin(pool_of.pool() if pool_of else None)
+            kops.attention(keys[:, :1], keys, keys)
+            with_new_layout(x)
+            graph.capture_end()
+            graph.replay()
+        stream.synchronize()
+        return graph
+
+    # All share one pool, since torch itself never frees the host's records of a pool.
+    first = capture(None)
+    return [lambda: capture(first)]
 
 
 def held_bytes(device: str) -> tuple[int, int]:
@@ -159,10 +167,7 @@ def main() -> int:
         stays_flat("threads", [lambda: on_new_thread(x)], calls // 200, device),
     ]
     if device == "cuda":
-        stream = torch.cuda.Stream()
-        results.append(
-            stays_flat("graphs", [lambda: in_new_graph(x, stream)], calls // 500, device)
-        )
+        results.append(stays_flat("graphs", graph_calls(x), calls // 100, device))
     # Last, since later leaks could hide in the room that emptied caches leave. The heap keeps that
     # room, so that it does not matter how full they are when it is measured.
     ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

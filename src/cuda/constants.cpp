@@ -1,6 +1,7 @@
 #include "cuda/constants.hpp"
 
 #include <atomic>
+#include <memory>
 #include <utility>
 
 #include "core/process_local.hpp"
@@ -10,10 +11,12 @@
 namespace kops::cuda {
 namespace {
 
-/// A graph's share in some constants. The callback that ends it may not call CUDA, so it only joins
-/// a list, which a later upload empties.
+using Memory = std::shared_ptr<const std::int32_t>;
+
+/// A graph's share in some memory. The callback that ends it may not call CUDA, so it only joins a
+/// list, which is emptied when constants next come or go.
 struct Hold {
-  Constants constants;
+  Memory memory;
   Hold* next = nullptr;
 };
 
@@ -28,13 +31,13 @@ void end_hold(void* ended) {
   }
 }
 
-/// Freeing waits for the GPU, which a capture must not. So `only` may name constants that are known
-/// to have another owner.
-void drop_ended_holds(const Constants* only = nullptr) {
+/// Freeing waits for the GPU, which a captured call must not. So `only` may name memory that is
+/// known to have another owner.
+void drop_ended_holds(const Memory* only = nullptr) {
   Hold* next = process_local<EndedHolds>().first.exchange(nullptr);
   while (next != nullptr) {
     Hold* hold = std::exchange(next, next->next);
-    if (only == nullptr || hold->constants == *only) {
+    if (only == nullptr || hold->memory == *only) {
       delete hold;
     } else {
       end_hold(hold);
@@ -57,6 +60,21 @@ struct Free {
   }
 };
 
+/// The deleter of Constants. Graphs share `memory` alone, so this runs when the owner lets go. Only
+/// that can leave memory to a graph, so freeing what earlier graphs left bounds the total.
+struct Disown {
+  Memory memory;
+
+  void operator()(const std::int32_t* /*words*/) noexcept {
+    memory.reset();
+    try {
+      drop_ended_holds();
+    } catch (...) {  // NOLINT(bugprone-empty-catch)
+      // There was no memory to make the list, so it has no holds.
+    }
+  }
+};
+
 }  // namespace
 
 Constants upload_constants(const Device& device, std::span<const std::int32_t> words) {
@@ -64,7 +82,7 @@ Constants upload_constants(const Device& device, std::span<const std::int32_t> w
   const RelaxedCapture relaxed;
   void* memory = nullptr;
   check_allocation(cudaMalloc(&memory, words.size_bytes()), words.size_bytes());
-  Constants constants(static_cast<const std::int32_t*>(memory), Free{device.info().index});
+  Memory copy(static_cast<const std::int32_t*>(memory), Free{device.info().index});
 
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
@@ -72,12 +90,15 @@ Constants upload_constants(const Device& device, std::span<const std::int32_t> w
   check(cudaMemcpyAsync(memory, words.data(), words.size_bytes(), cudaMemcpyHostToDevice, stream),
         "copying a layout to the GPU");
   check(cudaStreamSynchronize(stream), "copying a layout to the GPU");
-  return constants;
+  const std::int32_t* const start = copy.get();
+  return {start, Disown{std::move(copy)}};
 }
 
 void retain_for_graph(cudaStream_t stream, const Constants& constants) {
-  drop_ended_holds(&constants);
-  tie_to_graph(active_capture(stream).graph, new Hold{constants}, end_hold);
+  const Memory& memory = std::get_deleter<Disown>(constants)->memory;
+  drop_ended_holds(&memory);
+  cudaGraph_t graph = active_capture(stream).graph;
+  tie_to_graph(graph, new Hold{memory}, end_hold);
 }
 
 }  // namespace kops::cuda

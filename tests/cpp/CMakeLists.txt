@@ -36,9 +36,9 @@ file(GLOB tests CONFIGURE_DEPENDS ${KOPS_TEST_FILES})
 add_executable(kops_tests
   ${tests}
   header_in_c.c
+  support/allocations.cpp
   support/cache_fixture.cpp
   support/child_process.cpp
-  support/failing_allocations.cpp
   support/fixture.cpp
   support/main.cpp
   support/refusal_fixture.cpp

@@ -1,8 +1,11 @@
 // Streams and CUDA graphs. A capture fails if a call synchronises, and work that went to any other
 // stream is missing from the replay.
+#include <future>
+
 #include "calls/attention_backward.hpp"
 #include "calls/samples.hpp"
 #include "calls/softmax.hpp"
+#include "support/allocations.hpp"
 #include "support/child_process.hpp"
 #include "support/fixture.hpp"
 #include "support/gpu.hpp"
@@ -138,6 +141,29 @@ TEST_P(Graphs, ALayoutMayBePreparedAndDestroyedDuringACapture) {
       EXPECT_EQ(kops_layout_prepare(layout.get(), &place), KOPS_OK) << kops_last_error();
     };
     EXPECT_NO_THROW(gpu::capture(captured.get(), use_a_layout));
+  }
+}
+
+TEST_P(Graphs, PlansDoNotPileUpWhenEveryLayoutIsFirstUsedUnderCapture) {
+  constexpr int kRounds = 100;
+  const auto run_rounds = [&](bool destroy_during_capture) {
+    const AttentionSpec spec{.queries = batched(1, 64), .pattern = global_pattern(16, {4, 4})};
+    for (int round = 0; round < kRounds; ++round) {
+      Call call = prepare(device(), spec);
+      const auto replay = gpu::capture(stream(), [&] {
+        call.start(on_stream(KOPS_TUNE_OFF));
+        if (destroy_during_capture) call.invoke = nullptr;
+      });
+      call.invoke = nullptr;
+      expect_replay(call, replay);
+    }
+  };
+  for (const bool destroy_during_capture : {false, true}) {
+    const std::int64_t before = live_allocations();
+    // What a thread remembers of its calls ends with it.
+    std::async(std::launch::async, run_rounds, destroy_during_capture).get();
+    // A plan that is kept has its records on the host, and those can be counted.
+    EXPECT_LT(live_allocations() - before, kRounds);
   }
 }
 

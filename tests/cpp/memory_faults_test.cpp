@@ -3,9 +3,9 @@
 
 #include "calls/attention_backward.hpp"
 #include "calls/samples.hpp"
+#include "support/allocations.hpp"
 #include "support/cache_fixture.hpp"
 #include "support/child_process.hpp"
-#include "support/failing_allocations.hpp"
 #include "support/gpu.hpp"
 #include "support/outline.hpp"
 

@@ -1,10 +1,14 @@
-// Makes the host's allocations fail, in the library too: the binary replaces operator new.
+// Counts the host's allocations and makes them fail, in the library too: the binary replaces
+// operator new.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 
 namespace kops_test {
+
+/// The results of operator new that have not been deleted.
+std::int64_t live_allocations();
 
 struct Shortage {
   /// How many allocations succeed before one fails, counted over all threads.
