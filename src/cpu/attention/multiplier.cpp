@@ -101,6 +101,7 @@ void Multiplier<T>::add_dots(Tile<T> c, Tile<T> k, Tile<T> q) const {
 template <class T>
 void Multiplier<T>::prefetch_queries(const Strided<4>& tensor, const QueryBlock& block,
                                      std::int64_t channels) const {
+  if (is_one_stream(tensor, channels)) return;
   for (std::int64_t h = 0; h < block.heads; ++h) {
     prefetcher_.add({query_rows(tensor, block, h), block.rows, channels});
   }
@@ -131,9 +132,18 @@ void Multiplier<T>::prefetch_keys(const QueryBlock& part, const KeyTile& keys,
                           bands * ceil_div(part.size(), rows_per_step(problem_.value_size)));
 }
 
+/// The processor's own prefetcher follows a long run of adjacent rows, and costs the products less.
+template <class T>
+bool Multiplier<T>::is_one_stream(const Strided<4>& tensor, std::int64_t channels) const {
+  const bool runs_are_long =
+      method_ != Method::few_pairs && !problem_.layout && !problem_.page_table;
+  return runs_are_long && tensor.stride[1] == channels;
+}
+
 template <class T>
 void Multiplier<T>::add_prefetches(const QueryBlock& block, RowRange keys) const {
   const auto add = [&](const Strided<4>& tensor, std::int64_t channels) {
+    if (is_one_stream(tensor, channels)) return;
     for_each_key_matrix(problem_, tensor, block, keys, [&](const auto& matrix, RowRange rows) {
       prefetcher_.add({matrix, rows.length, channels});
     });

@@ -80,6 +80,7 @@ class Multiplier {
     return cols >= simd_.register_cols ? simd_.register_rows : 2 * simd_.tall_rows;
   }
 
+  [[nodiscard]] bool is_one_stream(const Strided<4>& tensor, std::int64_t channels) const;
   void add_prefetches(const QueryBlock& block, RowRange keys) const;
   [[nodiscard]] Tile<T> fetch(const Strided<4>& tensor, const QueryBlock& block,
                               const KeyTile& keys, Tile<T> spare) const;
