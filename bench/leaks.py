@@ -95,7 +95,8 @@ def on_new_thread(x: torch.Tensor) -> None:
 
 
 def graph_calls(x: torch.Tensor) -> Calls:
-    """Decoding splits its keys, so a graph borrows a workspace. It also keeps a layout alive."""
+    """Decoding splits its keys, so a graph borrows a workspace. It also keeps a layout alive.
+    None is launched, since driver 580 then leaks 208 bytes for any graph that holds an object."""
     stream = torch.cuda.Stream()
 
     def capture(pool_of: torch.cuda.CUDAGraph | None) -> torch.cuda.CUDAGraph:
@@ -106,7 +107,6 @@ def graph_calls(x: torch.Tensor) -> Calls:
             kops.attention(keys[:, :1], keys, keys)
             with_new_layout(x)
             graph.capture_end()
-            graph.replay()
         stream.synchronize()
         return graph
 
