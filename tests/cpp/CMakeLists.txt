@@ -29,7 +29,8 @@ endif()
 set(internal_sources
   "${PROJECT_SOURCE_DIR}/src/cpu/cgroup.cpp"
   "${PROJECT_SOURCE_DIR}/src/layout/planner.cpp"
-  "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp")
+  "${PROJECT_SOURCE_DIR}/src/layout/teams.cpp"
+  "${PROJECT_SOURCE_DIR}/src/tune/rounds.cpp")
 
 set(KOPS_TEST_FILES "*_test.cpp" CACHE STRING "The files of tests/cpp to compile, as patterns")
 file(GLOB tests CONFIGURE_DEPENDS ${KOPS_TEST_FILES})
@@ -47,8 +48,8 @@ set_source_files_properties(header_in_c.c PROPERTIES
   COMPILE_OPTIONS "-std=c99;-pedantic-errors;-Werror=padded")
 # The tests that look inside the library.
 set_source_files_properties(
-  cgroup_test.cpp gather_schedule_test.cpp gpu_code_test.cpp planner_test.cpp schedule_test.cpp
-  threads_test.cpp ${internal_sources}
+  cgroup_test.cpp gather_schedule_test.cpp gpu_code_test.cpp planner_test.cpp rounds_test.cpp
+  schedule_test.cpp threads_test.cpp ${internal_sources}
   PROPERTIES INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/src")
 # Optimising lists of cases would cost far more time than it saves.
 target_compile_options(kops_tests PRIVATE -O0)
